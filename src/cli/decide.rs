@@ -1,0 +1,92 @@
+//! `riskband decide`.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+
+use super::files::{self, named};
+use super::report;
+use crate::evolve::Figures;
+use crate::input::examples;
+use crate::policy::{Decider, Ruling};
+
+#[derive(Args)]
+pub struct Decide {
+    /// CSV, JSON or JSON Lines
+    requests: PathBuf,
+    /// A file that `infer` wrote, or a typed version
+    #[arg(long, value_name = "FILE")]
+    version: PathBuf,
+    /// The definition of a typed version
+    #[arg(long, value_name = "FILE")]
+    definition: Option<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    row: u64,
+    #[serde(flatten)]
+    ruling: Ruling<'a>,
+}
+
+#[derive(Serialize)]
+struct Decided<'a> {
+    decisions: Vec<Row<'a>>,
+    /// How the bands agree with the file's own, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agreement: Option<Figures>,
+}
+
+impl Decide {
+    pub fn run(self) -> Result<()> {
+        let file = files::version::<IgnoredAny>(&self.version)?;
+        let definition = self.definition.as_deref().map(files::definition).transpose()?.or(file.definition);
+        let definition = definition
+            .with_context(|| format!("{} holds no definition; pass --definition", self.version.display()))?;
+        let decider = Decider::new(definition.clone(), &file.source, &definition)
+            .with_context(|| format!("{}: source", self.version.display()))?;
+
+        let (bytes, mut decisions, mut pairs) = (files::read(&self.requests)?, Vec::new(), Vec::new());
+        let lines = bytes.iter().filter(|byte| **byte == b'\n').count();
+        let bar = ProgressBar::new(lines as u64)
+            .with_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%")?);
+        let lacking = examples::requests(&bytes, decider.definition(), |place, request, chosen| {
+            let ruling = decider.decide(&request);
+            pairs.extend(chosen.map(|chosen| (chosen, ruling.band)));
+            decisions.push(Row { row: place.number(), ruling });
+            if decisions.len().is_multiple_of(1_024) {
+                bar.set_position(place.number());
+            }
+        });
+        bar.finish_and_clear();
+        lacking.with_context(named(&self.requests))?.iter().for_each(|lack| eprintln!("Warning: {lack}."));
+
+        let decided = Decided { decisions, agreement: Figures::new(pairs, &definition) };
+        let out = &mut BufWriter::new(std::io::stdout().lock());
+        if self.json {
+            return Ok(files::write_json(out, &decided)?);
+        }
+        let width = definition.band_names().map(|name| name.chars().count()).max().unwrap_or(0);
+        writeln!(out, "{:>7}  {:width$}  {:8}  reason", "row", "band", "effect")?;
+        for Row { row, ruling } in &decided.decisions {
+            let (band, effect, reason): (_, &str, &str) =
+                (&definition.bands[ruling.band].name, ruling.effect.into(), ruling.reason.into());
+            let detail = ruling.detail.as_ref().map(|detail| format!(" ({detail})")).unwrap_or_default();
+            writeln!(out, "{row:>7}  {band:width$}  {effect:8}  {reason}{detail}")?;
+        }
+        if let Some(figures) = &decided.agreement {
+            writeln!(out)?;
+            report::figures(out, [("this file".to_owned(), figures)])?;
+            report::confusion(out, figures, &definition)?;
+        }
+        Ok(out.flush()?)
+    }
+}

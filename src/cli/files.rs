@@ -1,0 +1,85 @@
+//! Reading and writing the files that commands name.
+
+use std::fs::Permissions;
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::evolve::Report;
+use crate::input::document;
+use crate::policy::Definition;
+
+/// The layout of version files that this program writes.
+pub const FORMAT: u32 = 1;
+
+/// All that `decide` needs. The service's answer for a version has the same fields.
+#[derive(Serialize, Deserialize)]
+pub struct VersionFile<R = Report> {
+    #[serde(default)]
+    pub format: u32,
+    pub definition: Option<Definition>,
+    pub source: String,
+    pub report: Option<R>,
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("can't read {}", path.display()))
+}
+
+pub fn named(path: &Path) -> impl Fn() -> String {
+    move || path.display().to_string()
+}
+
+pub fn document<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    document::read(&read(path)?).with_context(named(path))
+}
+
+pub fn definition(path: &Path) -> Result<Definition> {
+    let definition: Definition = document(path)?;
+    definition.check().with_context(named(path))?;
+    Ok(definition)
+}
+
+pub fn version<R: DeserializeOwned>(path: &Path) -> Result<VersionFile<R>> {
+    let file: VersionFile<R> = document(path)?;
+    ensure!(file.format <= FORMAT, "{} was written by a later Riskband", path.display());
+    file.definition.iter().try_for_each(Definition::check).with_context(named(path))?;
+    Ok(file)
+}
+
+/// A file that appears whole or not at all. Making it first finds a bad path before long work.
+pub struct Output<'a> {
+    path: &'a Path,
+    draft: NamedTempFile,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(path: &'a Path) -> Result<Self> {
+        ensure!(!path.exists() || path.is_file(), "can't write {}: it is not a regular file", path.display());
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+        Ok(Self {
+            path,
+            draft: draft
+                .map_err(|error| anyhow::anyhow!("can't write {}: {}", path.display(), error.kind()))?,
+        })
+    }
+
+    pub fn write(self, document: &impl Serialize) -> Result<()> {
+        write_json(self.draft.as_file(), document).with_context(named(self.path))?;
+        self.draft.persist(self.path).with_context(named(self.path))?;
+        Ok(())
+    }
+}
+
+pub fn write_json(to: impl Write, document: &impl Serialize) -> std::io::Result<()> {
+    let mut to = BufWriter::new(to);
+    serde_json::to_writer(&mut to, document)?;
+    writeln!(to)?;
+    to.flush()
+}

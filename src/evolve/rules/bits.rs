@@ -1,0 +1,135 @@
+//! Sets of rows as bits.
+
+use multiversion::multiversion;
+
+use crate::evolve::data::Row;
+
+/// A set of rows. Its words begin at `start`, so a set within one band is short.
+#[derive(Clone, Debug, Default)]
+pub struct Bits {
+    start: usize,
+    words: Vec<u64>,
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vpopcntdq+popcnt", "x86_64+avx2+popcnt", "x86_64+popcnt"))]
+fn count_both(one: &[u64], other: &[u64]) -> u64 {
+    one.iter().zip(other).map(|(one, other)| u64::from((one & other).count_ones())).sum()
+}
+
+impl Bits {
+    /// No rows yet, with room for all rows below `rows`.
+    pub fn empty(rows: usize) -> Self {
+        Self { start: 0, words: vec![0; rows.div_ceil(64)] }
+    }
+
+    /// The set of `rows`, which are in rising order.
+    pub fn of(rows: &[Row]) -> Self {
+        let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Self::default() };
+        let start = *first as usize / 64;
+        let mut bits = Self { start, words: vec![0; *last as usize / 64 + 1 - start] };
+        rows.iter().for_each(|row| bits.insert(*row));
+        bits
+    }
+
+    /// An empty set with the same room.
+    pub fn cleared(&self) -> Self {
+        Self { start: self.start, words: vec![0; self.words.len()] }
+    }
+
+    pub fn insert(&mut self, row: Row) {
+        self.words[row as usize / 64 - self.start] |= 1 << (row % 64);
+    }
+
+    pub fn contains(&self, row: Row) -> bool {
+        let word = self.words.get((row as usize / 64).wrapping_sub(self.start));
+        word.is_some_and(|word| word >> (row % 64) & 1 == 1)
+    }
+
+    /// The words of `other`, whose room must include this set's, that lie beside this set's own.
+    fn beside<'o>(&self, other: &'o Self) -> &'o [u64] {
+        if self.words.is_empty() { &[] } else { &other.words[self.start - other.start..][..self.words.len()] }
+    }
+
+    pub fn count(&self) -> u64 {
+        count_both(&self.words, &self.words)
+    }
+
+    pub fn count_within(&self, other: &Self) -> u64 {
+        count_both(&self.words, self.beside(other))
+    }
+
+    /// Combines each word with the one beside it in `other`.
+    pub fn merge(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
+        let beside = self.beside(other);
+        self.words.iter_mut().zip(beside).for_each(|(word, other)| *word = combine(*word, *other));
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row> {
+        self.words.iter().zip(self.start..).flat_map(|(word, index)| {
+            let rest = std::iter::successors(Some(*word), |word| Some(word & word.wrapping_sub(1)));
+            rest.take_while(|word| *word != 0).map(move |word| index as Row * 64 + word.trailing_zeros())
+        })
+    }
+
+    /// Some member, picked by `dice`. Members after long gaps are likelier, which favours odd rows.
+    pub fn pick(&self, dice: u64) -> Option<Row> {
+        let from = (dice >> 6) as usize % self.words.len().max(1);
+        let index = (from..self.words.len()).chain(0..from).find(|index| self.words[*index] != 0)?;
+        let turn = dice as u32 % 64;
+        Some(
+            (self.start + index) as Row * 64
+                + (self.words[index].rotate_right(turn).trailing_zeros() + turn) % 64,
+        )
+    }
+}
+
+/// The rows that rules should cover, and the rows that they should not.
+#[derive(Clone, Debug)]
+pub struct Sides {
+    pub wanted: Bits,
+    pub unwanted: Bits,
+}
+
+/// How many wanted and unwanted rows.
+pub type Counts = (u64, u64);
+
+impl Sides {
+    pub fn cleared(&self) -> Self {
+        Self { wanted: self.wanted.cleared(), unwanted: self.unwanted.cleared() }
+    }
+
+    pub fn count(&self) -> Counts {
+        (self.wanted.count(), self.unwanted.count())
+    }
+
+    pub fn count_within(&self, rows: &Bits) -> Counts {
+        (self.wanted.count_within(rows), self.unwanted.count_within(rows))
+    }
+
+    pub fn count_shared(&self, other: &Self) -> Counts {
+        (self.wanted.count_within(&other.wanted), self.unwanted.count_within(&other.unwanted))
+    }
+
+    pub fn merge_rows(&mut self, rows: &Bits, combine: impl Fn(u64, u64) -> u64) {
+        self.wanted.merge(rows, &combine);
+        self.unwanted.merge(rows, &combine);
+    }
+
+    /// Adds the rows that `one` and `other` share. All three have the same room.
+    pub fn merge_overlap(&mut self, one: &Self, other: &Self) {
+        for (own, one, other) in [
+            (&mut self.wanted, &one.wanted, &other.wanted),
+            (&mut self.unwanted, &one.unwanted, &other.unwanted),
+        ] {
+            own.words
+                .iter_mut()
+                .zip(one.words.iter().zip(&other.words))
+                .for_each(|(word, (one, other))| *word |= one & other);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
+        self.wanted.merge(&other.wanted, &combine);
+        self.unwanted.merge(&other.unwanted, &combine);
+    }
+}

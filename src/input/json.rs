@@ -1,0 +1,128 @@
+//! Attributes as JSON, nested or with dotted keys.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::policy::{Attribute, Definition, Kind, Request, Text, Value};
+
+/// How deep attributes may nest. Each level reads its text again.
+const MAX_DEPTH: usize = 16;
+
+/// An object's entries, unread and in order. Unlike a map, it shows a repeated key.
+#[derive(Debug, Default)]
+pub struct Object<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+        struct Entries;
+
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Object<'de>;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut entries = Vec::new();
+                while let Some((Key(key), value)) = map.next_entry()? {
+                    entries.push((key, value));
+                }
+                Ok(Object(entries))
+            }
+        }
+
+        deserializer.deserialize_map(Entries)
+    }
+}
+
+impl<'a> Object<'a> {
+    pub fn of(raw: &'a RawValue) -> Option<Self> {
+        raw.get().starts_with('{').then(|| serde_json::from_str(raw.get()).ok()).flatten()
+    }
+
+    /// Calls `visit` with each dotted name and its value. It returns whether to look inside an object.
+    pub fn walk(&self, visit: &mut impl FnMut(&str, &'a RawValue) -> bool) {
+        self.descend(&mut String::new(), MAX_DEPTH, visit);
+    }
+
+    fn descend(&self, path: &mut String, depth: usize, visit: &mut impl FnMut(&str, &'a RawValue) -> bool) {
+        let prefix = path.len();
+        for (key, raw) in &self.0 {
+            path.truncate(prefix);
+            path.push_str(key);
+            if visit(path, raw)
+                && depth > 0
+                && let Some(inner) = Self::of(raw)
+            {
+                path.push('.');
+                inner.descend(path, depth - 1, visit);
+            }
+        }
+    }
+
+    /// Reads these attributes. Names that are neither declared nor identities go to `ignore`.
+    pub fn request<'d>(&self, definition: &'d Definition, mut ignore: impl FnMut(&str)) -> Request<'d> {
+        let mut request = Request::new(definition);
+        self.walk(&mut |name, raw| {
+            if raw.get().starts_with('{') && request.wants(&format!("{name}.")) {
+                return true;
+            }
+            if let Some((index, _, attribute)) = definition.attributes.get_full(name) {
+                let read = value(attribute, raw);
+                let shown = if read.is_err() { word(raw) } else { None };
+                request.give(index, shown.as_deref().unwrap_or(raw.get()), read);
+            } else {
+                ignore(name);
+                if let Some(identity) = request.identity(name) {
+                    *identity = word(raw);
+                }
+            }
+            false
+        });
+        request
+    }
+}
+
+/// A string, or an integer as its digits.
+pub fn word(raw: &RawValue) -> Option<Text> {
+    let json = raw.get();
+    match json.strip_prefix('-').unwrap_or(json).bytes().all(|byte| byte.is_ascii_digit()) {
+        true => Some(json.into()),
+        false => serde_json::from_str(json).ok(),
+    }
+}
+
+/// Any value as a table's cell would show it.
+pub fn cell(raw: &RawValue) -> Text {
+    match raw.get() {
+        "null" => Text::default(),
+        json => word(raw).map_or_else(|| json.into(), |word| word.trim().into()),
+    }
+}
+
+fn value(attribute: &Attribute, raw: &RawValue) -> Result<Value, String> {
+    let json = raw.get();
+    match attribute.kind {
+        _ if json == "null" => Ok(Value::Missing),
+        Kind::Number => attribute.number(json.parse().map_err(|_| "expected a JSON number")?),
+        Kind::Boolean => json.parse().map(Value::Boolean).map_err(|_| "expected true or false".into()),
+        Kind::Category => Value::category(&word(raw).ok_or("expected text or an integer")?),
+        Kind::Ordinal => match word(raw).ok_or("expected the name of a level")?.as_str() {
+            "" => Ok(Value::Missing),
+            level => attribute.rank(level).map(Value::Number),
+        },
+        Kind::Set => {
+            let members = serde_json::from_str::<Vec<&RawValue>>(json).ok();
+            let members =
+                members.and_then(|members| members.into_iter().map(word).collect::<Option<Vec<_>>>());
+            Value::set(members.ok_or("expected an array of text or integers")?)
+        }
+    }
+}

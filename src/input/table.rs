@@ -1,0 +1,142 @@
+//! Separated values as people save them: any usual separator, perhaps under a title.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use csv::StringRecord;
+
+use super::{InputError, Place};
+use crate::policy::{choices, find_loosely};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows may stand above the header.
+const MAX_TITLE_ROWS: usize = 50;
+/// What makes a spreadsheet run a cell as a formula.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+pub struct Table<'t> {
+    text: &'t str,
+    pub separator: u8,
+    pub header: Vec<String>,
+    /// How many records precede the header.
+    above: usize,
+}
+
+fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+/// A column's name without the differences that retyping brings.
+fn folded(name: &str) -> String {
+    name.trim().to_lowercase().replace(['_', '-'], " ")
+}
+
+impl<'t> Table<'t> {
+    /// Finds the separator and header under which most of the `wanted` columns appear.
+    pub fn find(text: &'t str, wanted: &[&str]) -> Result<Self, InputError> {
+        let known: foldhash::HashSet<_> = wanted.iter().map(|name| folded(name)).collect();
+        let candidates = SEPARATORS.into_iter().flat_map(|separator| {
+            let records = reader(text, separator).into_records().map_while(Result::ok);
+            records.take(MAX_TITLE_ROWS + 1).enumerate().map(move |(above, record)| {
+                let header = record.iter().map(|name| cell(name).to_owned()).collect();
+                Self { text, separator, header, above }
+            })
+        });
+        let matched = |table: &Self| table.header.iter().filter(|name| known.contains(&folded(name))).count();
+        let width = |table: &Self| table.header.iter().filter(|name| !name.is_empty()).count();
+        let best =
+            candidates.min_by_key(|table| (Reverse(matched(table)), Reverse(width(table)), table.above));
+        match best {
+            Some(table) if matched(&table) > 0 => Ok(table),
+            Some(table) => Err(InputError::new(format!(
+                "no header row names {}; the likeliest one has {}",
+                choices(wanted.iter().copied()),
+                choices(table.header.iter().map(String::as_str))
+            ))),
+            None => Err(InputError::new("the file is empty")),
+        }
+    }
+
+    /// Every column with this name or, failing that, with a name that is spelled alike.
+    pub fn columns(&self, name: &str) -> Vec<usize> {
+        let matching = |same: &dyn Fn(&str) -> bool| {
+            (0..self.header.len()).filter(|index| same(&self.header[*index])).collect::<Vec<_>>()
+        };
+        let exact = matching(&|column| column == name);
+        if exact.is_empty() { matching(&|column| folded(column) == folded(name)) } else { exact }
+    }
+
+    /// The one column with this name, if there is one.
+    pub fn column(&self, name: &str) -> Result<Option<usize>, InputError> {
+        match self.columns(name)[..] {
+            [] => Ok(None),
+            [index] => Ok(Some(index)),
+            _ => Err(InputError::new("the header names this column more than once").in_column(name)),
+        }
+    }
+
+    pub fn lacks(&self, name: &str) -> InputError {
+        let found = choices(self.header.iter().map(String::as_str));
+        InputError::new(format!("the header lacks this column; it has {found}")).in_column(name)
+    }
+
+    /// Visits each row below the header, but for empty ones and repeats of the header.
+    pub fn rows(
+        &self,
+        mut visit: impl FnMut(Place, &StringRecord) -> Result<(), InputError>,
+    ) -> Result<(), InputError> {
+        let width = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let (mut reader, mut record) = (reader(self.text, self.separator), StringRecord::new());
+        let (mut row, mut line) = (1, 1);
+        for index in 0.. {
+            let start = reader.position().byte() as usize;
+            if !reader.read_record(&mut record).map_err(InputError::new)? {
+                break;
+            }
+            let raw = &self.text[start..reader.position().byte() as usize];
+            let blank = (raw.len() - raw.trim_start_matches('\n').len()) as u64;
+            let place = Place::Row { row: row + blank, line: line + blank };
+            let breaks = raw.bytes().filter(|byte| *byte == b'\n').count() as u64;
+            (row, line) = (row + blank + 1, line + breaks);
+            if index <= self.above
+                || record.iter().all(|text| cell(text).is_empty())
+                || record.iter().map(cell).eq(&self.header)
+            {
+                continue;
+            }
+            if breaks > blank + 1 && raw.matches('"').count() % 2 == 1 {
+                return Err(InputError::new("a quote opens here and is never closed").at(place));
+            }
+            if record.len() < width
+                || record.iter().skip(self.header.len()).any(|text| !cell(text).is_empty())
+            {
+                let message = format!("this row has {} cells, but the header has {width}", record.len());
+                return Err(InputError::new(message).at(place));
+            }
+            visit(place, &record)?;
+        }
+        Ok(())
+    }
+}
+
+/// A cell's content, without padding or the mark that [`guarded`] adds.
+pub fn cell(text: &str) -> &str {
+    let text = text.trim();
+    text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(text)
+}
+
+/// Marks text so that a spreadsheet shows it instead of running it.
+pub fn guarded(text: &str) -> Cow<'_, str> {
+    let risky = text.trim_start_matches(' ').starts_with(FORMULA_STARTS)
+        && !text.parse::<f64>().is_ok_and(f64::is_finite);
+    if risky { format!("'{text}").into() } else { text.into() }
+}
+
+/// The position of `word` among `words`, in any letter case.
+pub fn lookup<'a>(words: impl IntoIterator<Item = &'a String, IntoIter: Clone>, word: &str) -> Option<usize> {
+    find_loosely(words.into_iter().map(String::as_str), word)
+}

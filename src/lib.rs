@@ -1,0 +1,4 @@
+pub mod cli;
+pub mod evolve;
+pub mod input;
+pub mod policy;

@@ -1,0 +1,204 @@
+//! From a request to a band: the version's answer, raised to the guardrails' floor.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::language::{self, SyntaxError};
+use super::syntax::{Condition, Program};
+use super::{Definition, Guardrail, Request, Truth, Value};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Effect {
+    Allow,
+    Mitigate,
+    Deny,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::IntoStaticStr,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    Policy,
+    Guardrail,
+    NoActiveVersion,
+    MissingAttribute,
+    InvalidAttribute,
+    Unfamiliar,
+    Uncertain,
+    OutOfRange,
+}
+
+/// What a version's rules say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outcome {
+    pub band: usize,
+    /// Rises with risk, and lies in `[band, band + 1)`.
+    pub score: f64,
+    pub reason: Reason,
+    /// The rule that answered, from 0, with `otherwise` last.
+    pub rule: Option<usize>,
+    /// The value of that rule's formula, if it has one.
+    pub raw: Option<f64>,
+}
+
+impl Outcome {
+    pub(super) fn plain(band: usize, reason: Reason) -> Self {
+        Self { band, score: band as f64, reason, rule: None, raw: None }
+    }
+
+    pub(super) fn by(self, rule: usize) -> Self {
+        Self { rule: Some(rule), ..self }
+    }
+
+    pub(super) fn or_worse(self, other: Option<Self>) -> Self {
+        other.filter(|other| other.score > self.score).unwrap_or(self)
+    }
+}
+
+/// What a caller is told.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Ruling<'a> {
+    pub band: usize,
+    pub effect: Effect,
+    #[schema(value_type = Vec<String>)]
+    pub mitigations: Cow<'a, [String]>,
+    pub reason: Reason,
+    /// Rises with risk, and lies in `[band, band + 1)`.
+    pub score: f64,
+    /// Which attribute was at fault, and how.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The rule that answered, and the guardrail that raised its band. These go to the log only.
+    #[serde(skip)]
+    pub rule: Option<usize>,
+    #[serde(skip)]
+    pub guardrail: Option<usize>,
+}
+
+/// Each guardrail's condition and floor.
+#[derive(Debug, Default)]
+pub struct Guardrails(Vec<(Condition, usize)>);
+
+impl Guardrails {
+    /// The guardrails of `current`, for values read against `definition`, which may be older.
+    /// One that does not fit it always applies, and a floor that its scale lacks is the last band.
+    pub fn new(current: &Definition, definition: &Definition) -> Self {
+        let floor = |Guardrail { when, at_least }: &Guardrail| {
+            let when = language::parse_condition(when, definition).unwrap_or(Condition::Constant(true));
+            let name = current.band(at_least).map(|band| &current.bands[band].name);
+            (when, name.and_then(|name| definition.band(name)).unwrap_or(definition.last_band()))
+        };
+        Self(current.guardrails.iter().map(floor).collect())
+    }
+
+    /// The highest floor that applies, and the first guardrail that sets it. An unknown one applies.
+    pub fn floor(&self, values: &[Value]) -> Option<(usize, usize)> {
+        let applying =
+            self.0.iter().enumerate().rev().filter(|(_, (when, _))| when.test(values) != Truth::False);
+        applying.map(|(index, (_, floor))| (*floor, index)).max_by_key(|(floor, _)| *floor)
+    }
+}
+
+/// A version with everything it needs to decide.
+#[derive(Debug)]
+pub struct Decider {
+    definition: Definition,
+    program: Option<Program>,
+    guardrails: Guardrails,
+}
+
+impl Decider {
+    /// Decides with `source`, written under `definition`, and under the guardrails of `current`.
+    ///
+    /// After a rollback, `current` may be newer than the version. Attributes that only its
+    /// guardrails need are then read as it declares them.
+    pub fn new(mut definition: Definition, source: &str, current: &Definition) -> Result<Self, SyntaxError> {
+        let program = language::parse(source, &definition)?;
+        for index in Guardrails::new(current, current).0.iter().flat_map(|(when, _)| when.reads()) {
+            let entry = definition.attributes.entry(current.name(index).to_owned());
+            entry.or_insert_with(|| current.attributes[index].clone());
+        }
+        Ok(Self { guardrails: Guardrails::new(current, &definition), program: Some(program), definition })
+    }
+
+    /// Denies everything, for a policy with no active version.
+    pub fn inactive(definition: Definition) -> Self {
+        Self { definition, program: None, guardrails: Guardrails::default() }
+    }
+
+    /// The definition to read requests against.
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    pub fn decide(&self, request: &Request) -> Ruling<'_> {
+        let refusal =
+            |reason, detail| self.ruling(Outcome::plain(self.definition.last_band(), reason), detail);
+        let (program, values) = match (&self.program, request.values()) {
+            (None, _) => return refusal(Reason::NoActiveVersion, None),
+            (_, Err(fault)) => {
+                return refusal(
+                    fault.reason,
+                    Some(format!("{}: {}", self.definition.name(fault.attribute), fault.message)),
+                );
+            }
+            (Some(program), Ok(values)) => (program, values),
+        };
+        let outcome = program.evaluate(values, self.definition.last_band());
+        match self.guardrails.floor(values) {
+            Some((floor, index)) if floor > outcome.band => {
+                let raised = Outcome { rule: outcome.rule, ..Outcome::plain(floor, Reason::Guardrail) };
+                Ruling { guardrail: Some(index), ..self.ruling(raised, None) }
+            }
+            _ => self.ruling(
+                outcome,
+                (outcome.reason == Reason::Unfamiliar).then(|| self.surprise(program, values)),
+            ),
+        }
+    }
+
+    fn ruling(
+        &self,
+        Outcome { band, score, reason, rule, .. }: Outcome,
+        detail: Option<String>,
+    ) -> Ruling<'_> {
+        let (effect, mitigations) = (self.definition.effect(band), &self.definition.bands[band].mitigations);
+        Ruling { band, effect, mitigations: mitigations.into(), reason, score, detail, rule, guardrail: None }
+    }
+
+    fn surprise(&self, program: &Program, values: &[Value]) -> String {
+        let failed = program
+            .expects
+            .iter()
+            .filter(|expect| matches!(expect.test(values), Truth::False | Truth::Broken));
+        let names: Vec<_> =
+            failed.flat_map(Condition::reads).map(|index| self.definition.name(index)).collect();
+        format!("{}: the version does not expect this value", names.join(", "))
+    }
+}

@@ -1,0 +1,45 @@
+//! What a policy is and how it decides: definitions, the rule language and its evaluator.
+//!
+//! Deciding is a pure function of a [`Decider`] and a [`Request`]. It always answers, and
+//! anything doubtful gets the last band with a [`Reason`].
+
+mod attribute;
+mod decider;
+mod definition;
+mod evaluate;
+pub mod language;
+mod request;
+pub mod syntax;
+
+pub use attribute::{Attribute, Direction, Kind, Text, Value};
+pub use decider::{Decider, Effect, Guardrails, Outcome, Reason, Ruling};
+pub use definition::{Band, Costs, DateOrder, Definition, DefinitionError, Guardrail, Review, Table};
+pub use evaluate::Truth;
+pub use request::{Example, Fault, Request};
+
+/// Quotes a user's text for a message, shortened and with control characters escaped.
+pub fn quote(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}…", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Lists a few of the names that would have been right.
+pub fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let mut shown: Vec<_> = names.by_ref().take(12).map(quote).collect();
+    shown.extend(names.next().map(|_| "…".to_owned()));
+    shown.join(", ")
+}
+
+/// The position of `wanted` among `names`: exactly or, failing that, the only match in any case.
+pub fn find_loosely<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
+    let folded = |text: &'_ str| text.trim().to_lowercase();
+    names.clone().position(|name| name == wanted).or_else(|| {
+        let wanted = folded(wanted);
+        let mut matches = names.enumerate().filter(|(_, name)| folded(name) == wanted);
+        let (first, _) = matches.next()?;
+        matches.next().is_none().then_some(first)
+    })
+}
