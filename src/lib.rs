@@ -1,4 +1,18 @@
+//! Riskband learns access policy from the decisions that people make, and serves it.
+//!
+//! Imports point down this list only:
+//!
+//! - doors: [`cli`], [`http`]
+//! - use cases: [`service`], [`jobs`]
+//! - state: [`store`]
+//! - engines, in plain synchronous Rust: [`policy`], [`evolve`], [`input`]
+
 pub mod cli;
+pub mod config;
 pub mod evolve;
+pub mod http;
 pub mod input;
+pub mod jobs;
 pub mod policy;
+pub mod service;
+pub mod store;

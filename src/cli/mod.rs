@@ -4,6 +4,7 @@ mod decide;
 mod files;
 mod infer;
 mod report;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "riskband", version)]
 pub enum Command {
+    /// Serve decisions and the API, and run jobs
+    Serve(serve::Serve),
+    /// Only run jobs
+    Worker(serve::Worker),
     /// Learn a version from a file of examples
     Infer(Box<infer::Infer>),
     /// Take another version from the front in a learned version's report
@@ -24,6 +29,8 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Serve(command) => command.run()?,
+            Self::Worker(command) => command.run()?,
             Self::Infer(command) => command.run()?,
             Self::Pick(command) => command.run()?,
             Self::Decide(command) => command.run()?,

@@ -14,8 +14,6 @@ pub struct Progress {
     /// The share of the budget that is used. A search that stops improving ends before 1.
     pub fraction: f64,
     pub evaluations: u64,
-    /// The nodes of formulas that were evaluated, times the rows that they were evaluated on.
-    pub row_nodes: u64,
 }
 
 /// Hears of progress many times a second, and cancels the inference by breaking.
@@ -55,6 +53,10 @@ impl<'a> Budget<'a> {
 
     pub fn spent(&self) -> u64 {
         self.spent.get()
+    }
+
+    pub fn row_nodes(&self) -> u64 {
+        self.row_nodes.get()
     }
 
     pub fn cancelled(&self) -> bool {
@@ -107,11 +109,7 @@ impl Meter<'_> {
         let budget = self.budget;
         budget.spent.set(budget.spent.get() + evaluations as u64);
         let used = budget.used();
-        let progress = Progress {
-            fraction: (used / budget.total).min(1.0),
-            evaluations: budget.spent.get(),
-            row_nodes: budget.row_nodes.get(),
-        };
+        let progress = Progress { fraction: (used / budget.total).min(1.0), evaluations: budget.spent.get() };
         if (budget.watcher)(progress).is_break() {
             budget.cancelled.set(true);
         }

@@ -75,5 +75,5 @@ pub fn learn(task: &Task, watcher: Watcher) -> Result<Learned, LearnError> {
     if budget.cancelled() {
         return Err(LearnError::Cancelled);
     }
-    Report::write(task, &data, found?, budget.spent())
+    Report::write(task, &data, found?, &budget)
 }

@@ -51,6 +51,9 @@ pub fn number(text: &str, settle: impl FnOnce(&str) -> Option<char>) -> Result<f
             format!("{} may be a fraction or thousands; write numbers with a decimal point, no grouping, and commas between cells", quote(text))
         })?,
     };
+    if !text.contains(|c: char| c.is_ascii_digit()) {
+        return Err(format!("{} is not a number", quote(text)));
+    }
     let plain = if mark == '.' { text.parse().ok() } else { None };
     let regrouped = || {
         let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));

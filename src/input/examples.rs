@@ -1,5 +1,8 @@
 //! Files of examples and of requests.
 
+use serde_json::value::RawValue;
+
+use super::json::{self, Object};
 use super::records::{self, Record, column_of};
 use super::{InputError, Place, table, time};
 use crate::policy::{Definition, Example, Request, Text, choices, quote};
@@ -126,33 +129,49 @@ pub fn requests<'d>(
 }
 
 /// Writes examples as a table that [`read`] takes back and a spreadsheet opens safely.
-pub fn write_csv<'e>(
-    examples: impl IntoIterator<Item = &'e Example>,
-    definition: &Definition,
-    header: bool,
-) -> csv::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    let mut write =
-        |cells: Vec<Text>| writer.write_record(cells.iter().map(|cell| table::guarded(cell).into_owned()));
-    // A column that is also an attribute is written once.
-    let own = |name: &&str| !definition.attributes.contains_key(*name);
-    let id = Some(definition.table.id.as_deref().unwrap_or("id")).filter(own);
-    let time = Some(definition.table.time.as_deref().unwrap_or("time")).filter(own);
-    if header {
-        let names = definition.attributes.keys().map(String::as_str);
-        write(names.chain([definition.table.band_column()]).chain(id).chain(time).map(Text::from).collect())?;
+pub struct Export<'d> {
+    definition: &'d Definition,
+    /// The columns of the band, id and time. One that is also an attribute is written once.
+    roles: [Option<&'d str>; 3],
+    writer: csv::Writer<Vec<u8>>,
+}
+
+impl<'d> Export<'d> {
+    pub fn new(definition: &'d Definition) -> Self {
+        let table = &definition.table;
+        let roles = [
+            table.band_column(),
+            table.id.as_deref().unwrap_or("id"),
+            table.time.as_deref().unwrap_or("time"),
+        ];
+        let roles = roles.map(|name| Some(name).filter(|name| !definition.attributes.contains_key(*name)));
+        Self { definition, roles, writer: csv::Writer::from_writer(Vec::new()) }
     }
-    for example in examples {
-        let mut cells: Vec<_> = definition
-            .attributes
-            .values()
-            .zip(&example.values)
-            .map(|(attribute, value)| attribute.cell(value))
-            .collect();
-        cells.push(definition.bands[example.band].name.as_str().into());
-        cells.extend(id.map(|_| example.id.clone().unwrap_or_default()));
-        cells.extend(time.map(|_| example.time.map(|time| time.to_rfc3339().into()).unwrap_or_default()));
-        write(cells)?;
+
+    pub fn header(&mut self) -> csv::Result<()> {
+        let names =
+            self.definition.attributes.keys().map(String::as_str).chain(self.roles.into_iter().flatten());
+        table::write_row(&mut self.writer, names)
     }
-    writer.into_inner().map_err(|error| error.into_error().into())
+
+    /// Writes the attributes as they were stored, whether or not they still fit the definition.
+    pub fn row(&mut self, attributes: &RawValue, band_id_and_time: [&str; 3]) -> csv::Result<()> {
+        let mut cells = vec![Text::default(); self.definition.attributes.len()];
+        for (name, raw) in Object::of(attributes).unwrap_or_default().0 {
+            let members = raw
+                .get()
+                .starts_with('[')
+                .then(|| serde_json::from_str::<Vec<Text>>(raw.get()).ok())
+                .flatten();
+            if let Some(index) = self.definition.attributes.get_index_of(&*name) {
+                cells[index] = members.map_or_else(|| json::cell(raw), |members| members.join("|").into());
+            }
+        }
+        let others = self.roles.iter().zip(band_id_and_time).filter_map(|(role, text)| role.and(Some(text)));
+        table::write_row(&mut self.writer, cells.iter().map(Text::as_str).chain(others))
+    }
+
+    pub fn finish(self) -> csv::Result<Vec<u8>> {
+        self.writer.into_inner().map_err(|error| error.into_error().into())
+    }
 }

@@ -129,8 +129,16 @@ pub fn cell(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA_STARTS)).unwrap_or(text)
 }
 
+pub fn write_row<'c>(
+    writer: &mut csv::Writer<Vec<u8>>,
+    cells: impl IntoIterator<Item = &'c str>,
+) -> csv::Result<()> {
+    cells.into_iter().try_for_each(|cell| writer.write_field(guarded(cell).as_bytes()))?;
+    writer.write_record(None::<&[u8]>)
+}
+
 /// Marks text so that a spreadsheet shows it instead of running it.
-pub fn guarded(text: &str) -> Cow<'_, str> {
+fn guarded(text: &str) -> Cow<'_, str> {
     let risky = text.trim_start_matches(' ').starts_with(FORMULA_STARTS)
         && !text.parse::<f64>().is_ok_and(f64::is_finite);
     if risky { format!("'{text}").into() } else { text.into() }

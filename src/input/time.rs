@@ -115,6 +115,20 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<DateTime<Utc>, Strin
     }
 }
 
+/// A time that a person gave as a filter.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Moment(pub DateTime<Utc>);
+
+impl TryFrom<String> for Moment {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // An unescaped `+` in a query string arrives as a space.
+        read(&text, None).or_else(|error| read(&text.replace(' ', "+"), None).map_err(|_| error)).map(Self)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -52,7 +52,7 @@ impl Answer {
             Self::Band(band) => Outcome::plain(*band, Reason::Policy),
             Self::Uncertain => Outcome::plain(last, Reason::Uncertain),
             Self::Score(score) => match score.formula.compute(values) {
-                Some(raw) => Outcome { raw: Some(raw), ..score.place(raw, last) },
+                Some(raw) => Outcome { raw: raw.is_finite().then_some(raw), ..score.place(raw, last) },
                 None => Outcome::plain(last, Reason::MissingAttribute),
             },
         }

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 pub use figures::{Figures, Trade};
 
+use super::budget::Budget;
 use super::data::{Data, Row};
 use super::search::{Answered, Entry, Found};
 use super::{LearnError, Learned, Preset, Task};
@@ -27,6 +28,8 @@ pub struct Report {
     pub preset: Preset,
     pub seed: u64,
     pub evaluations: u64,
+    /// The nodes of formulas that the search evaluated, times the rows that it evaluated them on.
+    pub row_nodes: u64,
     pub examples: usize,
     /// Which examples the held-out figures come from.
     pub held_out_method: String,
@@ -162,7 +165,7 @@ impl Report {
         task: &Task,
         data: &Data,
         found: Found,
-        evaluations: u64,
+        budget: &Budget,
     ) -> Result<Learned, LearnError> {
         let front: Vec<_> =
             found.front.par_iter().map(|entry| Candidate::new(data, entry)).collect::<Result<_, _>>()?;
@@ -189,7 +192,8 @@ impl Report {
         let report = Self {
             preset: task.settings.preset,
             seed: task.settings.seed,
-            evaluations,
+            evaluations: budget.spent(),
+            row_nodes: budget.row_nodes(),
             examples: data.len(),
             held_out_method: found.method,
             contradictions: examples::contradictions(data),

@@ -24,6 +24,12 @@ const MAX_PAIR_CELLS: usize = 10_000_000;
 const MAX_FACT_CELLS: usize = 30_000_000;
 /// A table with this many values is one of identifiers.
 const IDENTIFIERS: usize = 50;
+/// Small tables are tuned together with the numbers while there are at most this many weights.
+const MAX_NEWTON_TERMS: usize = 40;
+/// A slight pull towards 0, which keeps weights finite where the bands can be told apart exactly.
+const RIDGE: f64 = 0.003;
+/// The log-likelihood that each attribute of a table must earn.
+const TABLE_PRICE: f64 = 1.5;
 
 #[derive(Clone)]
 enum Source {
@@ -31,6 +37,8 @@ enum Source {
     Variable { variable: Variable, centre: f64, spread: f64 },
     /// The commonness of the values of the table at this position, less `centre`.
     Commonness { table: usize, centre: f64 },
+    /// One value of a small table.
+    Cell { table: usize },
 }
 
 #[derive(Clone)]
@@ -155,63 +163,59 @@ impl<'a> Sums<'a> {
             + self.linear.terms.iter().filter(|term| matches!(term.source, Source::Variable { .. })).count()
     }
 
+    /// Whether the table at `index` is tuned as terms, rather than by steps of its own.
+    fn is_small(&self, index: usize) -> bool {
+        self.linear.terms.iter().any(|term| matches!(term.source, Source::Cell { table } if table == index))
+    }
+
     fn refit(&mut self, sweeps: usize) {
-        for _ in 0..if self.tables.is_empty() { 1 } else { sweeps } {
-            for table in &mut self.tables {
+        let large = (0..self.tables.len()).filter(|index| !self.is_small(*index)).collect_vec();
+        let (sweeps, steps) = if large.is_empty() { (1, 30) } else { (sweeps, 2) };
+        for _ in 0..sweeps {
+            for index in &large {
                 measure(&self.sample, &self.fit.scale, &self.linear.scores, &mut self.pull);
-                let before = self.linear.scores.clone();
-                table.improve(&self.pull, &mut self.linear.scores);
-                add_scaled(&mut self.linear.offset, &self.linear.scores, 1.0);
-                add_scaled(&mut self.linear.offset, &before, -1.0);
+                self.tables[*index].improve(&self.pull, [&mut self.linear.scores, &mut self.linear.offset]);
             }
-            let effort = Effort {
-                steps: if self.tables.is_empty() { 30 } else { 2 },
-                bar: f64::INFINITY,
-                ridge: 0.01,
-            };
+            let effort = Effort { steps, bar: f64::INFINITY, ridge: RIDGE };
             tune(&mut self.linear, &self.sample, &mut self.fit, &effort, &mut self.pull);
             measure(&self.sample, &self.fit.scale, self.linear.scores(&self.fit.constants), &mut self.pull);
         }
     }
 
-    /// Adds the term or table that promises most. False if none is left.
+    /// Adds the term or table that promises most. False if none promises anything.
     fn extend(&mut self) -> bool {
         let on_scores = self.pull.on_scores().collect_vec();
-        let best = |promises: Vec<f64>| {
-            promises.into_iter().enumerate().max_by(|one, other| one.1.total_cmp(&other.1))
-        };
-        let term = best(self.spare_terms.par_iter().map(|term| term.promise(&on_scores)).collect());
-        let table = best(
-            self.spare_tables
-                .par_iter_mut()
-                .map(|table| table.promise(&on_scores) - 3.0 * table.attributes.len() as f64)
-                .collect(),
-        );
-        match (term, table) {
-            (Some((index, promise)), table)
-                if promise > 0.0 && table.is_none_or(|(_, other)| promise >= other) =>
-            {
-                let term = self.spare_terms.swap_remove(index);
+        let terms = self.spare_terms.par_iter().map(|term| term.promise(&on_scores));
+        let tables = self.spare_tables.par_iter_mut().map(|table| table.promise(&on_scores) - TABLE_PRICE * table.attributes.len() as f64);
+        let promises: Vec<_> = terms.chain(tables).collect();
+        let Some(best) = promises.iter().copied().position_max_by(f64::total_cmp).filter(|best| promises[*best] > 0.0) else { return false };
+        match best.checked_sub(self.spare_terms.len()) {
+            None => {
+                let term = self.spare_terms.swap_remove(best);
                 self.add(term);
             }
-            (_, Some((index, _))) => {
+            Some(index) => {
                 let table = self.spare_tables.swap_remove(index);
-                if table.len() >= IDENTIFIERS {
-                    let column = table.commonness(&self.sample);
-                    let (centre, _) =
-                        moments(&self.sample, flat(&column).iter().map(|value| f64::from(*value)));
-                    let column = column.into_iter().map(|lanes| lanes - centre as f32).collect();
-                    self.add(Term {
-                        source: Source::Commonness { table: self.tables.len(), centre },
-                        column,
-                    });
-                }
-                self.tables.push(table);
+                self.add_table(table);
             }
-            _ => return false,
         }
         self.refit(2);
         true
+    }
+
+    fn add_table(&mut self, table: Table) {
+        let index = self.tables.len();
+        if table.len() >= IDENTIFIERS {
+            let column = table.commonness(&self.sample);
+            let (centre, _) = moments(&self.sample, flat(&column).iter().map(|value| f64::from(*value)));
+            let column = column.into_iter().map(|lanes| lanes - centre as f32).collect();
+            self.add(Term { source: Source::Commonness { table: index, centre }, column });
+        } else if self.linear.terms.len() + table.len() <= MAX_NEWTON_TERMS {
+            for column in table.columns(&self.sample, RIDGE).collect_vec() {
+                self.add(Term { source: Source::Cell { table: index }, column });
+            }
+        }
+        self.tables.push(table);
     }
 
     fn add(&mut self, term: Term) {
@@ -237,10 +241,14 @@ impl<'a> Sums<'a> {
     }
 
     fn table(&self, index: usize) -> Formula {
-        let mut terms = self.linear.terms.iter().zip(&self.fit.constants);
-        let commonness =
-            terms.find(|(term, _)| matches!(term.source, Source::Commonness { table, .. } if table == index));
-        self.tables[index].formula(self.data, commonness.map_or(0.0, |(_, weight)| f64::from(*weight)))
+        let own = self.linear.terms.iter().zip(&self.fit.constants).filter_map(|(term, weight)| match term.source {
+            Source::Commonness { table, .. } | Source::Cell { table } if table == index => Some(f64::from(*weight)),
+            _ => None,
+        });
+        match self.is_small(index) {
+            true => self.tables[index].with_weights(own, RIDGE).formula(self.data, 0.0),
+            false => self.tables[index].formula(self.data, own.sum()),
+        }
     }
 
     fn snapshot(&self) -> Model {
@@ -254,6 +262,7 @@ impl<'a> Sums<'a> {
                     shift += weight * centre / spread;
                 }
                 Source::Commonness { centre, .. } => shift += weight * centre,
+                Source::Cell { .. } => {}
             }
         }
         // Without tables, the unit of the score is free: the first term then needs no factor.
@@ -300,7 +309,7 @@ impl Term {
         }
         let price = match &self.source {
             Source::Variable { variable, .. } => 0.25 * variable.formula.nodes() as f64,
-            Source::Commonness { .. } => 0.0,
+            _ => 0.0,
         };
         if self.admits(-slope) {
             slope * slope / (curve - cross * cross / total + 0.01) / 2.0 - price

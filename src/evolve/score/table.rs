@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::lanes::{Lanes, flat, flat_mut};
+use super::lanes::{Lanes, flat, flat_mut, ln};
 use super::likelihood::{Pull, Sample};
 use crate::evolve::data::{Data, rounded};
 use crate::policy::Kind;
@@ -73,28 +73,39 @@ impl Table {
         sums
     }
 
-    /// Chooses the smoothing with the most evidence, and gives the log-likelihood that it promises.
+    /// Chooses the smoothing with the most evidence, and gives the log-likelihood that the table promises.
+    ///
+    /// Only what rows say about each other counts, so a value seen once promises nothing.
     pub fn promise(&mut self, on_scores: &[(f32, f32)]) -> f64 {
         let sums = self.sums(on_scores);
-        let evidence = |ridge: f64| {
-            sums.iter()
-                .map(|(slope, curve)| {
-                    slope * slope / (curve + ridge)
-                        - f64::from(super::lanes::ln((1.0 + curve / ridge) as f32))
-                })
-                .sum::<f64>()
-                / 2.0
+        let evidence = |ridge: &f64| {
+            let each = |(slope, curve): &(f64, f64)| slope * slope / (curve + ridge) - f64::from(ln((1.0 + curve / ridge) as f32));
+            sums.iter().map(each).sum::<f64>()
         };
-        let best;
-        (best, self.ridge) = RIDGES
-            .map(|ridge| (evidence(ridge), ridge))
-            .into_iter()
-            .fold((f64::MIN, 0.0), |best, next| if next.0 > best.0 { next } else { best });
-        best
+        self.ridge = RIDGES[RIDGES.iter().map(evidence).position_max_by(f64::total_cmp).unwrap_or(0)];
+        let shared = self.cells.iter().map(|(position, slot)| {
+            let (own, (slope, curve)) = (f64::from(on_scores[*position as usize].0), sums[*slot as usize]);
+            own * (slope - own) / (curve + self.ridge)
+        });
+        shared.sum::<f64>() / 2.0
     }
 
-    /// Takes one Newton step in every weight, and adds the change to `scores`.
-    pub fn improve(&mut self, pull: &Pull, scores: &mut [Lanes]) {
+    /// A column for each value, for a table small enough to tune by Newton steps with a `ridge`.
+    pub fn columns(&self, sample: &Sample, ridge: f64) -> impl Iterator<Item = Vec<Lanes>> {
+        (0..self.len()).map(move |own| {
+            let mut column = vec![Lanes::default(); sample.blocks()];
+            self.spread(&mut column, |slot| if slot == own { (ridge / self.ridge).sqrt() } else { 0.0 });
+            column
+        })
+    }
+
+    /// Takes the weights that were tuned for its [`columns`](Self::columns).
+    pub fn with_weights(&self, weights: impl Iterator<Item = f64>, ridge: f64) -> Self {
+        Self { weights: weights.map(|weight| weight * (ridge / self.ridge).sqrt()).collect(), ..self.clone() }
+    }
+
+    /// Takes one Newton step in every weight, and adds the change to each of `totals`.
+    pub fn improve(&mut self, pull: &Pull, totals: [&mut [Lanes]; 2]) {
         let sums = self.sums(&pull.on_scores().collect_vec());
         // The members of a set move at once, so each takes only its share of the step.
         let step = |((slope, curve), weight): (&(f64, f64), &f64)| {
@@ -102,7 +113,7 @@ impl Table {
         };
         let steps = sums.iter().zip(&self.weights).map(step).collect_vec();
         self.weights.iter_mut().zip(&steps).for_each(|(weight, step)| *weight += step);
-        self.spread(scores, |slot| steps[slot]);
+        totals.into_iter().for_each(|total| self.spread(total, |slot| steps[slot]));
     }
 
     fn spread(&self, scores: &mut [Lanes], amount: impl Fn(usize) -> f64) {

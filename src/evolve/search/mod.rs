@@ -92,14 +92,16 @@ pub fn front(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Re
     }
     drop(teams);
 
-    let trials = trial::shortlist(trials);
+    // A warm start may do well in a family whose cold searches did not.
+    let deepest = |family| trials.iter().map(|trial| trial.level).filter(|level| level.0 == family).max();
+    let warmed = task.warm.iter().flat_map(|program| Family::of(program)).filter_map(|family| deepest(*family)).collect_vec();
+    let trials = trial::shortlist(trials, &warmed);
     let favourite = trial::best(&trials).ok_or_else(nothing_found)?.level.0;
     // The active version has seen the held-out rows, so only this last search may start from it.
     let warm = task
         .warm
         .into_iter()
-        .cartesian_product(Family::ALL)
-        .map(|(program, family)| (family, Model::new(program.clone(), 1.0, Vec::new())));
+        .flat_map(|program| Family::of(program).iter().map(|family| (*family, Model::new(program.clone(), 1.0, Vec::new()))));
     let seeds =
         trials.iter().flat_map(|trial| trial.models.iter().map(|model| (trial.level.0, model.clone())));
     let rows = data.rows();

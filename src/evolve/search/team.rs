@@ -13,6 +13,7 @@ use crate::evolve::rules::{Lead, Lists, Vocabulary};
 use crate::evolve::score::sum::{self, Sums};
 use crate::evolve::settings::Engine;
 use crate::evolve::{LearnError, Random, Task};
+use crate::policy::syntax::{Answer, Program};
 
 /// Small tables and facts for formulas are picked on this many rows at most.
 const INGREDIENT_ROWS: usize = 50_000;
@@ -34,7 +35,12 @@ pub enum Family {
 }
 
 impl Family {
-    pub const ALL: [Self; 5] = [Self::Sum, Self::RulesThenSum, Self::Rising, Self::Falling, Self::Formula];
+    const ALL: [Self; 5] = [Self::Sum, Self::RulesThenSum, Self::Rising, Self::Falling, Self::Formula];
+
+    /// The families that can start from `program`.
+    pub fn of(program: &Program) -> &'static [Self] {
+        if matches!(program.otherwise, Answer::Score(_)) { &[Self::Formula] } else { &[Self::Rising, Self::Falling] }
+    }
 }
 
 pub type Level = (Family, usize);

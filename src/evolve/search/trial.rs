@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::folds::Fold;
 use super::team::{Level, Team};
-use super::{Answered, Model};
+use super::{Answered, Model, Thresholds};
 use crate::evolve::data::Data;
 
 pub struct Trial {
@@ -23,6 +23,8 @@ pub struct Trial {
 pub struct Finalist {
     trial: Trial,
     model: Model,
+    /// On all examples.
+    cost: f64,
     /// It agrees with every example, and is too short to have learned them by heart.
     flawless: bool,
 }
@@ -49,12 +51,13 @@ impl Trial {
             answers
                 .par_extend(fold.held_out.par_iter().with_min_len(256).map(|row| model.answer(data, *row)));
         }
-        let costs = answers
-            .iter()
-            .map(|answer| {
-                (data.band(answer.row), data.definition.costs.of(data.band(answer.row), answer.band))
-            })
-            .collect_vec();
+        // Under `review` the rates bound the mistakes, so what counts is each request not decided rightly.
+        let thresholds = data.definition.review.map(|review| Thresholds::new(review, &answers, data));
+        let cost = |answer: &Answered| match thresholds {
+            Some(thresholds) => f64::from(!thresholds.decides(answer, data) || answer.band != data.band(answer.row)),
+            None => data.definition.costs.of(data.band(answer.row), answer.band),
+        };
+        let costs = answers.iter().map(|answer| (data.band(answer.row), cost(answer))).collect_vec();
         let nodes = models.iter().map(|model| model.program.size().nodes).sum::<usize>() / models.len();
         Self { level, cost: costs.iter().map(|(_, cost)| cost).sum(), models, answers, costs, nodes }
     }
@@ -97,17 +100,16 @@ impl Trial {
 
     pub fn finalist(mut self, data: &Data, model: Model) -> Finalist {
         self.nodes = model.program.size().nodes;
-        let flawless = self.nodes <= data.len()
-            && data
-                .rows()
-                .into_iter()
-                .all(|row| model.answer(data, row).band == data.band(row).max(data.floor(row)));
-        Finalist { trial: self, model, flawless }
+        let cost = |row| data.definition.costs.of(data.band(row).max(data.floor(row)), model.answer(data, row).band);
+        let cost = data.rows().into_iter().map(cost).sum();
+        Finalist { flawless: cost == 0.0 && self.nodes <= data.len() && data.definition.review.is_none(), trial: self, model, cost }
     }
 }
 
 /// Two levels are as good as each other within this many standard errors.
 const NOISE: f64 = 1.0;
+/// A cost below this share of another is clearly lower.
+const CLEARLY: f64 = 0.9;
 
 fn cheaper(one: &Trial, other: &Trial) -> std::cmp::Ordering {
     one.cost.total_cmp(&other.cost).then(one.nodes.cmp(&other.nodes))
@@ -121,13 +123,13 @@ fn is_dominated<'t>(trial: &Trial, mut others: impl Iterator<Item = &'t Trial>) 
     others.any(|other| other.nodes <= trial.nodes && cheaper(other, trial).is_lt())
 }
 
-/// The levels worth fitting on all examples: the front, and the best family's near misses.
-pub fn shortlist(trials: Vec<Trial>) -> Vec<Trial> {
+/// The levels worth fitting on all examples: the front, the best family's near misses, and `also`.
+pub fn shortlist(trials: Vec<Trial>, also: &[Level]) -> Vec<Trial> {
     let Some(best) = best(&trials) else { return trials };
     let close = |trial: &Trial| {
         trial.level.0 == best.level.0 && trial.is_within(best, 2.0) && trial.nodes <= 3 * best.nodes
     };
-    let keep = trials.iter().map(|trial| close(trial) || !is_dominated(trial, trials.iter())).collect_vec();
+    let keep = trials.iter().map(|trial| close(trial) || also.contains(&trial.level) || !is_dominated(trial, trials.iter())).collect_vec();
     trials.into_iter().zip(keep).filter_map(|(trial, keep)| keep.then_some(trial)).collect()
 }
 
@@ -145,6 +147,9 @@ pub fn choose(mut finalists: Vec<Finalist>) -> Option<(Vec<(Model, Vec<Answered>
     let flawless =
         finalists.iter().position(|finalist| finalist.flawless && finalist.trial.is_within(best, 2.0));
     let chosen = flawless.or_else(|| trials().position(|trial| trial.ties_with(best)))?;
+    // The last search may have found a shorter version that does clearly better than its folds did.
+    let outdoes = |finalist: &Finalist| finalist.cost < CLEARLY * finalists[chosen].cost || (finalist.flawless && finalists[chosen].flawless);
+    let chosen = finalists[..chosen].iter().positions(outdoes).min_by(|one, other| finalists[*one].cost.total_cmp(&finalists[*other].cost)).unwrap_or(chosen);
     let mut least = f64::INFINITY;
     let on_front = trials().enumerate().map(|(index, trial)| {
         let cheapest = trial.cost < least;

@@ -1,0 +1,55 @@
+//! Extractors that let a handler run only for a key with the right role.
+//!
+//! They come first among a handler's arguments, so nobody else gets a body read.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use itertools::Itertools;
+
+use super::{Problem, Reply};
+use crate::service::{Caller, Role, Service};
+
+fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {
+    let credentials =
+        parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let (_, key) = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "send a key as `Authorization: Bearer KEY`"))?;
+    let caller = service
+        .authenticate(key.trim())
+        .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this key is unknown or revoked"))?;
+    if !roles.iter().any(|role| caller.may(*role)) {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            format!("this needs a key with the role {}", roles.iter().join(" or ")),
+        ));
+    }
+    Ok(caller)
+}
+
+macro_rules! gates {
+    ($($name:ident: $($role:ident)|+;)*) => {$(
+        #[allow(dead_code, reason = "some handlers need only the check")]
+        pub struct $name(pub Caller);
+
+        impl FromRequestParts<Arc<Service>> for $name {
+            type Rejection = Problem;
+
+            async fn from_request_parts(parts: &mut Parts, service: &Arc<Service>) -> Reply<Self> {
+                admit(parts, service, &[$(Role::$role),+]).map(Self)
+            }
+        }
+    )*};
+}
+
+gates! {
+    Admin: Admin;
+    Client: Decide;
+    Reviewer: Review;
+    Auditor: Audit;
+    Staff: Review | Audit;
+    Anyone: Decide | Review | Audit;
+}

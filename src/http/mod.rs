@@ -1,0 +1,110 @@
+//! The HTTP API. A handler extracts, makes one call to the service, and shapes the answer.
+
+mod access;
+mod decisions;
+mod examples;
+mod extract;
+mod jobs;
+mod keys;
+mod observe;
+mod operations;
+mod policies;
+mod problem;
+mod versions;
+
+use std::sync::Arc;
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::IntoResponse;
+use axum::{Extension, Router, middleware};
+use metrics_exporter_prometheus::PrometheusHandle;
+use tower::ServiceBuilder;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
+use tower_http::set_header::SetResponseHeaderLayer;
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::{Modify, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::SwaggerUi;
+
+use crate::service::Service;
+use problem::Problem;
+
+type Routes = OpenApiRouter<Arc<Service>>;
+type State = axum::extract::State<Arc<Service>>;
+type Reply<T> = Result<T, Problem>;
+
+/// Describes [`Paging`](crate::store::Paging), whose cursor is opaque text to a client.
+#[derive(utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "it only describes")]
+struct Pages {
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<u16>,
+}
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Riskband"), security(("key" = [])), components(schemas(Problem)))]
+struct Api;
+
+/// What all routes have in common: a bearer key, and problem documents for errors.
+impl Modify for Api {
+    fn modify(&self, api: &mut utoipa::openapi::OpenApi) {
+        let scheme = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
+        api.components.get_or_insert_default().add_security_scheme("key", scheme);
+        let problem = ResponseBuilder::new()
+            .description("An RFC 9457 problem document")
+            .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("Problem"))))
+            .build();
+        for item in api.paths.paths.values_mut() {
+            for operation in
+                [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
+            {
+                operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+            }
+        }
+    }
+}
+
+pub fn router(service: Arc<Service>, metrics: PrometheusHandle) -> Router {
+    let groups = [
+        decisions::routes(),
+        policies::routes(),
+        versions::routes(),
+        examples::routes(),
+        jobs::routes(),
+        keys::routes(),
+        operations::routes(),
+    ];
+    let (router, mut api) =
+        groups.into_iter().fold(Routes::with_openapi(Api::openapi()), Routes::merge).split_for_parts();
+    Api.modify(&mut api);
+    let docs = SwaggerUi::new("/docs")
+        .url("/openapi.json", api)
+        .config(utoipa_swagger_ui::Config::default().validator_url("none"));
+    let layers = ServiceBuilder::new()
+        .layer(SetRequestIdLayer::x_request_id(MakeRequestUuid))
+        .layer(PropagateRequestIdLayer::x_request_id())
+        .layer(SetResponseHeaderLayer::overriding(
+            header::X_CONTENT_TYPE_OPTIONS,
+            HeaderValue::from_static("nosniff"),
+        ))
+        .layer(middleware::from_fn(observe::observe))
+        .layer(CatchPanicLayer::custom(|_| {
+            Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error occurred").into_response()
+        }))
+        .layer(Extension(metrics));
+    router
+        .merge(docs)
+        .fallback(async || {
+            Problem::new(StatusCode::NOT_FOUND, "there is no such route; /docs lists them all")
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route does not take that method")
+        })
+        .layer(layers)
+        .with_state(service)
+}

@@ -1,0 +1,80 @@
+//! Typed and learned versions.
+
+use axum::Json;
+use axum::http::StatusCode;
+use utoipa_axum::routes;
+
+use super::access::{Admin, Reviewer, Staff};
+use super::extract::{Document, Path, Query};
+use super::{Pages, Reply, Routes, State};
+use crate::service::{Created, Name, Typed};
+use crate::store::versions::{Version, VersionSummary};
+use crate::store::{Page, Paging};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(type_version, list_versions))
+        .routes(routes!(get_version))
+        .routes(routes!(pick_version))
+}
+
+/// Add a typed version (admin)
+#[utoipa::path(
+    post, path = "/v1/policies/{name}/versions", tag = "versions",
+    params(("name" = String, Path)),
+    request_body = Typed,
+    responses((status = CREATED, body = Created))
+)]
+async fn type_version(
+    Admin(caller): Admin,
+    service: State,
+    Path(name): Path<Name>,
+    Document(typed): Document<Typed>,
+) -> Reply<(StatusCode, Json<Created>)> {
+    Ok((StatusCode::CREATED, Json(service.type_version(caller, &name, typed).await?)))
+}
+
+/// List versions, newest first (review, audit)
+#[utoipa::path(
+    get, path = "/v1/policies/{name}/versions", tag = "versions",
+    params(("name" = String, Path), Pages),
+    responses((status = OK, body = Page<VersionSummary>))
+)]
+async fn list_versions(
+    _: Staff,
+    service: State,
+    Path(name): Path<Name>,
+    Query(paging): Query<Paging<i32>>,
+) -> Reply<Json<Page<VersionSummary>>> {
+    Ok(Json(service.versions(&name, paging).await?))
+}
+
+/// Read a version and its report (review, audit)
+///
+/// Saved as a file, the answer serves `riskband decide --version`.
+#[utoipa::path(
+    get, path = "/v1/policies/{name}/versions/{version}", tag = "versions",
+    params(("name" = String, Path), ("version" = i32, Path)),
+    responses((status = OK, body = Version))
+)]
+async fn get_version(
+    _: Staff,
+    service: State,
+    Path((name, version)): Path<(Name, i32)>,
+) -> Reply<Json<Version>> {
+    Ok(Json(service.version(&name, version).await?))
+}
+
+/// Make a version from another position in a learned version's front (review)
+#[utoipa::path(
+    post, path = "/v1/policies/{name}/versions/{version}/front/{position}", tag = "versions",
+    params(("name" = String, Path), ("version" = i32, Path), ("position" = usize, Path)),
+    responses((status = CREATED, body = Created))
+)]
+async fn pick_version(
+    Reviewer(caller): Reviewer,
+    service: State,
+    Path((name, version, position)): Path<(Name, i32, usize)>,
+) -> Reply<(StatusCode, Json<Created>)> {
+    Ok((StatusCode::CREATED, Json(service.pick_version(caller, &name, version, position).await?)))
+}

@@ -1,0 +1,192 @@
+//! Adding, listing, exporting and withdrawing examples.
+
+use std::sync::Arc;
+
+use futures_util::Stream;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use tokio::sync::SemaphorePermit;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Caller, Error, Result, Service, blocking};
+use crate::input::examples::{self as file, Export};
+use crate::policy::Definition;
+use crate::store::examples::{self, ExampleFilter, NewUpload, StoredExample, Upload, UploadSummary};
+use crate::store::{self, Limit, Page, Paging, changes};
+
+const MAX_IDEMPOTENCY_KEY: usize = 255;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Uploaded {
+    #[serde(flatten)]
+    pub upload: Upload,
+    /// The `Idempotency-Key` was known: this is the earlier answer, and nothing was added now.
+    pub repeated: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ExportFormat {
+    #[default]
+    Csv,
+    Jsonl,
+}
+
+impl Service {
+    /// Waits for a turn to hold an upload in memory.
+    pub async fn upload_turn(&self) -> Result<SemaphorePermit<'_>> {
+        self.uploads.acquire().await.map_err(|error| Error::Internal(error.into()))
+    }
+
+    /// Stores all of a file's examples, or none.
+    pub async fn add_examples(
+        &self,
+        caller: Caller,
+        name: &str,
+        bytes: impl AsRef<[u8]> + Send + 'static,
+        idempotency_key: Option<&str>,
+    ) -> Result<Uploaded> {
+        if idempotency_key.is_some_and(|key| key.is_empty() || key.len() > MAX_IDEMPOTENCY_KEY) {
+            return Err(Error::invalid(
+                "Idempotency-Key",
+                format_args!("give 1 to {MAX_IDEMPOTENCY_KEY} characters"),
+            ));
+        }
+        let (policy, id) = (self.policy(name).await?, Uuid::now_v7());
+        let (digest, read) = blocking(move || {
+            let read = || -> Result<_> {
+                let file::Examples { rows, skipped, replaced, ignored_columns } =
+                    file::read(bytes.as_ref(), &policy.definition)?;
+                let ids: Vec<_> = rows.iter().filter_map(|row| Some(row.id.as_ref()?.to_string())).collect();
+                let encoded = examples::encode(&policy.name, id, &rows, &policy.definition)?;
+                Ok((encoded, ids, UploadSummary { added: rows.len(), skipped, replaced, ignored_columns }))
+            };
+            Ok((Sha256::digest(bytes.as_ref()).to_vec(), read()))
+        })
+        .await?;
+
+        let mut transaction = self.pool.begin().await?;
+        store::lock(&mut transaction, &format!("examples {name}")).await?;
+        // A repeat gets its first answer even if the definition has changed since.
+        match examples::upload_with_key(&mut transaction, name, idempotency_key).await? {
+            Some(upload) if upload.digest == digest => return Ok(Uploaded { upload, repeated: true }),
+            Some(_) => {
+                return Err(Error::invalid("Idempotency-Key", "this key was used for a different file"));
+            }
+            None => {}
+        }
+        let (rows, ids, mut summary) = read?;
+        summary.replaced += examples::known(&mut transaction, name, &ids).await? as usize;
+        let new = NewUpload { id, policy: name, idempotency_key, digest: &digest, summary: &summary };
+        let upload = examples::add_upload(&mut transaction, &new, caller.id).await?;
+        examples::copy(&mut transaction, &rows).await?;
+        changes::record(
+            &mut transaction,
+            caller.id,
+            "examples.added",
+            name,
+            json!({ "upload": id, "added": summary.added }),
+        )
+        .await?;
+        transaction.commit().await?;
+        Ok(Uploaded { upload, repeated: false })
+    }
+
+    pub async fn examples(&self, name: &str, filter: &ExampleFilter) -> Result<Page<StoredExample>> {
+        self.policy(name).await?;
+        Ok(examples::list(&self.pool, name, filter).await?)
+    }
+
+    pub async fn uploads(&self, name: &str, paging: Paging<Uuid>) -> Result<Page<Upload>> {
+        self.policy(name).await?;
+        Ok(examples::uploads(&self.pool, name, paging).await?)
+    }
+
+    /// The current examples as a file, a page at a time, so that a slow reader holds no connection.
+    pub async fn export_examples(
+        self: Arc<Self>,
+        name: &str,
+        format: ExportFormat,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        let policy = Arc::new(self.policy(name).await?);
+        Ok(futures_util::stream::try_unfold(Some(None), move |cursor| {
+            let (service, policy) = (self.clone(), policy.clone());
+            async move {
+                let Some(cursor) = cursor else { return Ok(None) };
+                let page = examples::list(
+                    &service.pool,
+                    &policy.name,
+                    &ExampleFilter { cursor, limit: Limit::MOST, ..Default::default() },
+                )
+                .await?;
+                let bytes = write(&page.items, &policy.definition, format, cursor.is_none())
+                    .map_err(Error::Internal)?;
+                Ok(Some((bytes, page.next.and(page.items.last()).map(|last| Some(last.example)))))
+            }
+        }))
+    }
+
+    pub async fn withdraw_example(&self, caller: Caller, name: &str, example: i64) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        if !examples::withdraw(&mut transaction, name, example).await? {
+            return Err(Error::NotFound(format!("example {example} in this policy")));
+        }
+        changes::record(
+            &mut transaction,
+            caller.id,
+            "example.withdrawn",
+            name,
+            json!({ "example": example }),
+        )
+        .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// The examples that the upload replaced count again.
+    pub async fn withdraw_upload(&self, caller: Caller, name: &str, upload: Uuid) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        let count = examples::withdraw_upload(&mut transaction, name, upload).await?;
+        let count = count.ok_or_else(|| Error::NotFound(format!("upload {upload} in this policy")))?;
+        changes::record(
+            &mut transaction,
+            caller.id,
+            "upload.withdrawn",
+            name,
+            json!({ "upload": upload, "examples": count }),
+        )
+        .await?;
+        Ok(transaction.commit().await?)
+    }
+}
+
+fn write(
+    examples: &[StoredExample],
+    definition: &Definition,
+    format: ExportFormat,
+    first: bool,
+) -> anyhow::Result<Vec<u8>> {
+    if format == ExportFormat::Jsonl {
+        return Ok(examples
+            .iter()
+            .map(|example| Ok(serde_json::to_string(example)? + "\n"))
+            .collect::<serde_json::Result<String>>()?
+            .into());
+    }
+    let mut export = Export::new(definition);
+    if first {
+        export.header()?;
+    }
+    for StoredExample { attributes, band, id, time, .. } in examples {
+        export.row(
+            attributes,
+            [
+                band,
+                id.as_deref().unwrap_or_default(),
+                &time.map(|time| time.to_rfc3339()).unwrap_or_default(),
+            ],
+        )?;
+    }
+    Ok(export.finish()?)
+}

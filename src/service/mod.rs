@@ -1,0 +1,82 @@
+//! What the service does, and in which transaction. Every door calls these functions.
+
+mod decisions;
+pub mod demo;
+mod error;
+mod examples;
+mod jobs;
+mod keys;
+mod live;
+mod log;
+mod policies;
+mod versions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::{PgPool, Postgres, Transaction};
+use tokio::sync::Semaphore;
+
+pub use decisions::{Asked, Decision, Explanation, MAX_BATCH};
+pub use error::{Error, Result};
+pub use examples::{ExportFormat, Uploaded};
+pub use jobs::Work;
+pub use keys::{Caller, Issued, KEY_FILE, NewKey, Role};
+pub use live::LivePolicy;
+pub use policies::{Activation, Name};
+pub use versions::{Created, Typed};
+
+use crate::store::{self, Page, Paging, changes};
+
+/// Uploads are read in memory, so only this many are read at once.
+const UPLOADS: usize = 2;
+const READY_WITHIN: Duration = Duration::from_secs(2);
+
+pub struct Service {
+    pool: PgPool,
+    live: live::Live,
+    log: log::Log,
+    uploads: Semaphore,
+}
+
+impl Service {
+    /// Needs a migrated database. Keeps itself up to date until the pool is closed.
+    pub async fn start(pool: PgPool) -> Result<Arc<Self>> {
+        let log = log::Log::start(&pool).await;
+        let service =
+            Arc::new(Self { pool, live: live::Live::default(), log, uploads: Semaphore::new(UPLOADS) });
+        service.live.refresh(&service.pool).await?;
+        let follower = service.clone();
+        tokio::spawn(async move {
+            follower.pool.close_event().do_until(follower.live.follow(&follower.pool)).await
+        });
+        Ok(service)
+    }
+
+    pub fn pool(&self) -> &PgPool {
+        &self.pool
+    }
+
+    pub async fn check_ready(&self) -> Result<()> {
+        match tokio::time::timeout(READY_WITHIN, store::ping(&self.pool)).await {
+            Ok(Ok(())) => Ok(()),
+            _ => Err(Error::Unavailable("Postgres does not answer, so decisions can't be recorded")),
+        }
+    }
+
+    pub async fn changes(&self, paging: Paging<i64>) -> Result<Page<changes::Change>> {
+        Ok(changes::list(&self.pool, paging).await?)
+    }
+
+    /// Commits a change of keys or policies. It holds here when this returns, and elsewhere soon after.
+    async fn publish(&self, mut transaction: Transaction<'_, Postgres>) -> Result<()> {
+        store::announce(&mut transaction).await?;
+        transaction.commit().await?;
+        self.live.refresh(&self.pool).await
+    }
+}
+
+/// Runs work that would hold up other requests on the blocking pool.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.into()))?
+}

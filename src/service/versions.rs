@@ -1,0 +1,93 @@
+//! Making and reading versions.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sqlx::PgConnection;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::policies::{no_policy, no_version};
+use super::{Caller, Error, Result, Service, blocking};
+use crate::evolve::{Learned, Report};
+use crate::policy::language;
+use crate::policy::syntax::Size;
+use crate::store::versions::{self, NewVersion, Version, VersionSummary};
+use crate::store::{Page, Paging, changes, policies};
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Typed {
+    /// The rule text.
+    pub source: String,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Created {
+    pub version: i32,
+    pub size: Size,
+}
+
+impl<'a> NewVersion<'a> {
+    pub fn learned(policy: &'a str, revision: i32, learned: &'a Learned) -> Self {
+        Self { policy, revision, source: &learned.source, size: learned.size, report: Some(&learned.report) }
+    }
+
+    /// Stores it as a candidate. It decides nothing until it is activated.
+    pub async fn add(&self, transaction: &mut PgConnection, by: Uuid) -> Result<Created> {
+        policies::hold(transaction, self.policy).await?.ok_or_else(|| no_policy(self.policy))?;
+        let version = versions::insert(transaction, self, by).await?;
+        let action = if self.report.is_some() { "version.learned" } else { "version.typed" };
+        changes::record(transaction, by, action, self.policy, json!({ "version": version })).await?;
+        Ok(Created { version, size: self.size })
+    }
+}
+
+impl Service {
+    pub(super) async fn add_version(&self, caller: Caller, new: NewVersion<'_>) -> Result<Created> {
+        let mut transaction = self.pool.begin().await?;
+        let created = new.add(&mut transaction, caller.id).await?;
+        transaction.commit().await?;
+        Ok(created)
+    }
+
+    pub async fn type_version(&self, caller: Caller, name: &str, Typed { source }: Typed) -> Result<Created> {
+        let policy = self.policy(name).await?;
+        let (size, source) =
+            blocking(move || Ok((language::parse(&source, &policy.definition)?.size(), source))).await?;
+        self.add_version(
+            caller,
+            NewVersion { policy: name, revision: policy.revision, source: &source, size, report: None },
+        )
+        .await
+    }
+
+    /// Makes a version of its own from the one at `position` in a learned version's front.
+    pub async fn pick_version(
+        &self,
+        caller: Caller,
+        name: &str,
+        version: i32,
+        position: usize,
+    ) -> Result<Created> {
+        let Version { report, revision, .. } = self.version(name, version).await?;
+        let report = report
+            .ok_or_else(|| Error::Conflict(format!("version {version} was typed, so it has no front")))?;
+        let learned = blocking(move || {
+            let report: Report =
+                serde_json::from_str(report.get()).map_err(|error| Error::Internal(error.into()))?;
+            report
+                .pick(position)
+                .map_err(|message| Error::NotFound(format!("position {position}: {message}")))
+        });
+        self.add_version(caller, NewVersion::learned(name, revision, &learned.await?)).await
+    }
+
+    pub async fn version(&self, name: &str, version: i32) -> Result<Version> {
+        versions::get(&self.pool, name, version).await?.ok_or_else(|| no_version(name, version))
+    }
+
+    pub async fn versions(&self, name: &str, paging: Paging<i32>) -> Result<Page<VersionSummary>> {
+        self.policy(name).await?;
+        Ok(versions::list(&self.pool, name, paging).await?)
+    }
+}

@@ -1,0 +1,173 @@
+//! The decision log.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use sqlx::{Connection, FromRow, PgConnection, PgExecutor, QueryBuilder};
+use utoipa::{IntoParams, ToSchema};
+use uuid::Uuid;
+
+use super::copy::Rows;
+use super::{Document, Limit, Page, Result};
+use crate::input::time::Moment;
+use crate::policy::{Effect, Reason, Request, Ruling};
+
+/// An index entry has a limited size, so only this much of a subject is searchable.
+const SUBJECT_BYTES: usize = 512;
+
+pub struct Record<'a> {
+    pub id: Uuid,
+    pub policy: &'a str,
+    pub version: Option<i32>,
+    pub revision: i32,
+    pub key: Uuid,
+    pub reference: Option<&'a str>,
+    pub request: &'a Request<'a>,
+    pub ruling: &'a Ruling<'a>,
+}
+
+#[derive(Debug, Serialize, FromRow, ToSchema)]
+pub struct LoggedDecision {
+    pub id: Uuid,
+    pub time: DateTime<Utc>,
+    pub policy: String,
+    pub version: Option<i32>,
+    /// Of the definition whose guardrails applied.
+    pub revision: i32,
+    /// The key that asked.
+    pub key: Uuid,
+    pub subject: Option<String>,
+    pub reference: Option<String>,
+    pub band: i32,
+    pub band_name: String,
+    #[schema(value_type = Effect)]
+    pub effect: String,
+    #[schema(value_type = Vec<String>)]
+    pub mitigations: Document,
+    #[schema(value_type = Reason)]
+    pub reason: String,
+    pub score: f64,
+    pub detail: Option<String>,
+    /// As evaluated: declared attributes and identities only.
+    #[schema(value_type = Object)]
+    pub attributes: Document,
+    #[serde(skip)]
+    pub rule: Option<i32>,
+    #[serde(skip)]
+    pub guardrail: Option<i32>,
+}
+
+#[derive(Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct DecisionFilter {
+    pub policy: Option<String>,
+    /// The value of `subject.id`.
+    pub subject: Option<String>,
+    /// A band's name or number.
+    pub band: Option<String>,
+    #[param(inline)]
+    pub effect: Option<Effect>,
+    #[param(inline)]
+    pub reason: Option<Reason>,
+    pub version: Option<i32>,
+    pub reference: Option<String>,
+    /// From this time on.
+    #[serde(alias = "since")]
+    #[param(value_type = Option<DateTime<Utc>>)]
+    pub from: Option<Moment>,
+    /// Before this time.
+    #[serde(alias = "until")]
+    #[param(value_type = Option<DateTime<Utc>>)]
+    pub to: Option<Moment>,
+    pub cursor: Option<Uuid>,
+    #[serde(default)]
+    #[param(value_type = Option<u16>, minimum = 1, maximum = 1000)]
+    pub limit: Limit,
+}
+
+fn searchable(subject: &str) -> &str {
+    &subject[..subject.floor_char_boundary(SUBJECT_BYTES)]
+}
+
+impl Record<'_> {
+    /// Adds the fields in the table's order.
+    pub fn encode(&self, rows: &mut Rows) -> Result<()> {
+        let Self { request, ruling, .. } = self;
+        let (seconds, nanoseconds) = self.id.get_timestamp().map_or((0, 0), |time| time.to_unix());
+        let position = |index: Option<usize>| index.map(|index| index as i32);
+        rows.row(18).uuid(self.id).time(DateTime::from_timestamp(seconds as i64, nanoseconds));
+        rows.text(self.policy).integer(self.version).integer(self.revision).uuid(self.key);
+        rows.text(request.subject().as_deref().map(searchable)).text(self.reference);
+        rows.integer(ruling.band as i32).text(request.definition().bands[ruling.band].name.as_str());
+        rows.text(<&str>::from(ruling.effect))
+            .json(&ruling.mitigations)?
+            .text(<&str>::from(ruling.reason))
+            .double(ruling.score);
+        rows.integer(position(ruling.rule))
+            .integer(position(ruling.guardrail))
+            .text(ruling.detail.as_deref())
+            .json(request)?;
+        Ok(())
+    }
+}
+
+pub async fn append(connection: &mut PgConnection, rows: &Rows) -> Result<()> {
+    rows.copy(connection, "copy decisions from stdin (format binary)").await
+}
+
+/// Like [`append`], for rows that an attempt whose answer was lost may have written already.
+pub async fn append_again(connection: &mut PgConnection, rows: &Rows) -> Result<()> {
+    let mut transaction = connection.begin().await?;
+    sqlx::raw_sql("create temporary table staged (like decisions) on commit drop")
+        .execute(&mut *transaction)
+        .await?;
+    rows.copy(&mut transaction, "copy staged from stdin (format binary)").await?;
+    sqlx::raw_sql("insert into decisions select * from staged on conflict do nothing")
+        .execute(&mut *transaction)
+        .await?;
+    transaction.commit().await
+}
+
+/// Makes the partitions of this month and the next.
+pub async fn add_partitions(db: impl PgExecutor<'_>) -> Result<()> {
+    let months = sqlx::query!(
+        "select from generate_series(0, 1) ahead, add_decisions_month(now() + ahead * interval '1 month')"
+    );
+    months.execute(db).await.map(drop)
+}
+
+pub async fn get(db: impl PgExecutor<'_>, id: Uuid) -> Result<Option<LoggedDecision>> {
+    sqlx::query_as("select * from decisions where id = $1").bind(id).fetch_optional(db).await
+}
+
+/// The newest first. The query names only the filters given, so that the planner can pick an index.
+pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
+    let mut query = QueryBuilder::new("select * from decisions where id < ");
+    query.push_bind(filter.cursor.unwrap_or(Uuid::max()));
+    let band_number = filter.band.as_deref().and_then(|band| band.parse::<i32>().ok());
+    for (column, value) in [
+        ("policy", filter.policy.as_deref()),
+        ("subject", filter.subject.as_deref().map(searchable)),
+        ("band_name", filter.band.as_deref().filter(|_| band_number.is_none())),
+        ("effect", filter.effect.map(Into::into)),
+        ("reason", filter.reason.map(Into::into)),
+        ("reference", filter.reference.as_deref()),
+    ] {
+        if let Some(value) = value {
+            query.push(format_args!(" and {column} = ")).push_bind(value);
+        }
+    }
+    for (column, value) in [("band", band_number), ("version", filter.version)] {
+        if let Some(value) = value {
+            query.push(format_args!(" and {column} = ")).push_bind(value);
+        }
+    }
+    for (comparison, moment) in [(">=", filter.from), ("<", filter.to)] {
+        if let Some(Moment(time)) = moment {
+            query.push(format_args!(" and id {comparison} first_id(")).push_bind(time).push(")");
+        }
+    }
+    query.push(" order by id desc limit ").push_bind(filter.limit.fetched());
+    let decisions = query.build_query_as::<LoggedDecision>().persistent(false).fetch_all(db).await?;
+    Ok(Page::new(decisions, filter.limit, |decision| decision.id))
+}

@@ -1,0 +1,140 @@
+//! All SQL, and the private Postgres.
+//!
+//! Functions take a connection, so that the caller decides what shares a transaction.
+
+pub mod changes;
+pub mod copy;
+pub mod decisions;
+pub mod examples;
+pub mod jobs;
+pub mod keys;
+pub mod policies;
+pub mod private;
+pub mod versions;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use sqlx::{Connection, PgConnection, PgPool};
+use utoipa::ToSchema;
+
+pub type Result<T> = sqlx::Result<T>;
+/// A stored document that is passed on unread.
+pub type Document = sqlx::types::Json<Box<RawValue>>;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_PAGE: u16 = 1_000;
+/// Rung when keys or policies change.
+const CHANNEL: &str = "riskband";
+
+pub async fn connect(options: PgConnectOptions, connections: u32) -> Result<PgPool> {
+    let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT);
+    // The pool reports only that it timed out; one plain attempt tells why.
+    connect_one(&options).await?.close().await?;
+    pool.after_connect(|connection, _| Box::pin(prepare(connection))).connect_with(options).await
+}
+
+pub async fn connect_one(options: &PgConnectOptions) -> Result<PgConnection> {
+    let connecting = tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(options));
+    let mut connection = connecting.await.map_err(std::io::Error::from)??;
+    prepare(&mut connection).await?;
+    Ok(connection)
+}
+
+/// Gives every statement a deadline, and makes a commit durable whatever the server's default.
+async fn prepare(connection: &mut PgConnection) -> Result<()> {
+    let settings = "set statement_timeout = '10min'; set jit = off;
+        select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'";
+    sqlx::raw_sql(settings).execute(connection).await.map(drop)
+}
+
+/// Safe to run from several processes at once.
+pub async fn migrate(pool: &PgPool) -> anyhow::Result<()> {
+    let mut turn = pool.begin().await?;
+    lock(&mut turn, "migrations").await?;
+    sqlx::migrate!().run(pool).await?;
+    jobs::queue(pool).migrate().await?;
+    Ok(turn.commit().await?)
+}
+
+/// Takes turns with other processes until the transaction ends.
+pub async fn lock(transaction: &mut PgConnection, name: &str) -> Result<()> {
+    sqlx::query!("select from pg_advisory_xact_lock(hashtext('riskband ' || $1))", name)
+        .execute(transaction)
+        .await
+        .map(drop)
+}
+
+/// Tells every process, once the transaction commits, to load keys and policies again.
+pub async fn announce(transaction: &mut PgConnection) -> Result<()> {
+    sqlx::query!("select from pg_notify($1, '')", CHANNEL).execute(transaction).await.map(drop)
+}
+
+pub async fn listen(pool: &PgPool) -> Result<PgListener> {
+    let mut listener = PgListener::connect_with(pool).await?;
+    listener.listen(CHANNEL).await?;
+    Ok(listener)
+}
+
+pub async fn ping(pool: &PgPool) -> Result<()> {
+    pool.acquire().await?.ping().await
+}
+
+/// How many items a page holds.
+#[derive(Clone, Copy, Debug, Deserialize, ToSchema)]
+#[serde(try_from = "u16")]
+pub struct Limit(u16);
+
+impl Limit {
+    pub const MOST: Self = Self(MAX_PAGE);
+
+    /// One more than the page holds, to learn whether another page follows.
+    fn fetched(self) -> i64 {
+        i64::from(self.0) + 1
+    }
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self(100)
+    }
+}
+
+impl TryFrom<u16> for Limit {
+    type Error = String;
+
+    fn try_from(limit: u16) -> std::result::Result<Self, String> {
+        (1..=MAX_PAGE).contains(&limit).then_some(Self(limit)).ok_or(format!("give 1 to {MAX_PAGE}"))
+    }
+}
+
+/// Which page of a list.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paging<C> {
+    pub cursor: Option<C>,
+    #[serde(default)]
+    pub limit: Limit,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The cursor of the next page, or null on the last.
+    pub next: Option<String>,
+}
+
+impl<T> Page<T> {
+    fn new<C: ToString>(mut items: Vec<T>, limit: Limit, cursor: impl Fn(&T) -> C) -> Self {
+        let more = items.len() > limit.0.into();
+        items.truncate(limit.0.into());
+        Self { next: items.last().filter(|_| more).map(|last| cursor(last).to_string()), items }
+    }
+}
+
+/// A document as text. Bound as JSON, it would pass through `jsonb` and lose the order of its keys.
+fn json(document: &impl Serialize) -> Result<String> {
+    serde_json::to_string(document).map_err(|error| sqlx::Error::Encode(error.into()))
+}
