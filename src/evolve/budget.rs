@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::Settings;
 
@@ -76,8 +76,8 @@ fn ceiling(settings: &Settings, examples: usize) -> f64 {
         return (engine.population * (engine.generations + 1)) as f64;
     }
     let rows = examples as f64;
-    let each = Duration::from_micros(25).as_secs_f64() + 1e-7 * rows.min(1_000.0) + 5e-9 * rows;
-    let seconds = if examples <= 5_000 { 7.0 } else { (rows.sqrt() / 4.0).min(90.0) };
+    let each = 1e-5 + 2.5e-8 * rows.min(1_000.0) + 5e-9 * rows;
+    let seconds = if examples <= 5_000 { 6.0 } else { (rows.sqrt() / 4.0).min(90.0) };
     seconds / each
 }
 
@@ -118,6 +118,11 @@ impl Meter<'_> {
 
     pub fn cancelled(&self) -> bool {
         self.budget.cancelled()
+    }
+
+    /// Whether the whole budget is as much as a small set can use.
+    pub fn is_ample(&self) -> bool {
+        self.budget.impatient || self.budget.total >= if self.budget.timed { 5.0 } else { 200_000.0 }
     }
 
     /// How long to go on without improvement, given a search's `usual` figure.

@@ -9,6 +9,7 @@ mod data;
 mod familiar;
 mod formula;
 pub mod grammar;
+mod lanes;
 mod report;
 mod rules;
 mod score;

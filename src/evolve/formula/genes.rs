@@ -20,6 +20,8 @@ const CONSTANT: usize = BINARY.len() + UNARY.len();
 pub struct Gene {
     pub codon: Codon,
     pub number: f32,
+    /// The number has been rounded for the reader, so tuning leaves it alone.
+    pub settled: bool,
 }
 
 /// One alternative of the grammar.
@@ -75,8 +77,9 @@ impl Tree {
         self.steps[node + 1].codons.end
     }
 
+    /// The constants that are still to be tuned.
     pub fn constants(&self) -> impl Iterator<Item = usize> {
-        (0..self.len()).filter(|node| self.op(*node) == Op::Constant)
+        (0..self.len()).filter(|node| self.op(*node) == Op::Constant && !self.genes[*node].settled)
     }
 
     /// The subtree at `node`, with `variable` giving each variable's formula.
@@ -130,33 +133,36 @@ impl Genetics {
 
     /// The genes that derive `formula`, where `variable` recognises the variables.
     pub fn encode(formula: &Formula, variable: &impl Fn(&Formula) -> Option<usize>) -> Option<Vec<Gene>> {
-        let gene = |choice: usize, number: f64| Gene { codon: choice as Codon, number: number as f32 };
-        let node = |choice: Option<usize>, operands: &[&Formula]| {
-            operands.iter().try_fold(vec![gene(choice?, 1.0)], |genes, operand| {
-                Some([genes, Self::encode(operand, variable)?].concat())
-            })
-        };
-        match (variable(formula), formula) {
-            (Some(index), _) => node(Some(CONSTANT + 1 + index), &[]),
-            (_, Formula::Constant(value)) => Some(vec![gene(CONSTANT, *value)]),
-            (_, Formula::Unary(Unary::Negate, operand)) => {
-                Self::encode(&scaled(-1.0, (**operand).clone()), variable)
+        let (mut genes, mut open) = (Vec::with_capacity(32), vec![formula]);
+        let mut add =
+            |choice: usize, number: f64| genes.push(Gene { codon: choice as Codon, number: number as f32, settled: false });
+        while let Some(formula) = open.pop() {
+            match (variable(formula), formula) {
+                (Some(index), _) => add(CONSTANT + 1 + index, 1.0),
+                (_, Formula::Constant(value)) => add(CONSTANT, *value),
+                (_, Formula::Unary(Unary::Negate, operand)) => {
+                    add(BINARY.iter().position(|known| *known == Binary::Multiply)?, 1.0);
+                    add(CONSTANT, -1.0);
+                    open.push(operand);
+                }
+                (_, Formula::Unary(operator, operand)) => {
+                    add(BINARY.len() + UNARY.iter().position(|known| known == operator)?, 1.0);
+                    open.push(operand);
+                }
+                (_, Formula::Binary(operator, left, right)) => {
+                    add(BINARY.iter().position(|known| known == operator)?, 1.0);
+                    open.extend([&**right, left]);
+                }
+                _ => return None,
             }
-            (_, Formula::Unary(operator, operand)) => node(
-                UNARY.iter().position(|known| known == operator).map(|index| BINARY.len() + index),
-                &[operand],
-            ),
-            (_, Formula::Binary(operator, left, right)) => {
-                node(BINARY.iter().position(|known| known == operator), &[left, right])
-            }
-            _ => None,
         }
+        Some(genes)
     }
 
     /// Sensible initialisation, with constants of the order of 1.
     pub fn grow(&self, depth: usize, random: &mut Random) -> Vec<Gene> {
         let codons = self.grammar.grow(0, depth, false, random);
-        codons.into_iter().map(|codon| Gene { codon, number: random.random_range(-2.0..2.0) }).collect()
+        codons.into_iter().map(|codon| Gene { codon, number: random.random_range(-2.0..2.0), settled: false }).collect()
     }
 
     pub fn vary(&self, parent: &Tree, donor: &Tree, random: &mut Random) -> Option<Vec<Gene>> {

@@ -1,7 +1,10 @@
 //! Evaluates a formula over columns, and its slopes in every constant by one sweep back.
 
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
 use super::genes::{Op, Tree};
-use crate::evolve::score::lanes::{self, Lanes, flat, flat_mut, vectorised};
+use crate::evolve::lanes::{Lanes, Vector, WIDTH, exp, ln, vectorised};
 use crate::evolve::score::newton::Tunable;
 use crate::policy::syntax::{Binary, Unary};
 
@@ -53,13 +56,14 @@ impl<'a> Kernel<'a> {
         ] {
             buffer.resize(buffer.len().max(count * blocks), Lanes::default());
         }
+        for (node, gene) in tree.genes.iter().enumerate().filter(|(_, gene)| gene.settled) {
+            scratch.values[node * blocks..][..blocks].fill(Lanes([gene.number; WIDTH]));
+        }
         Self { nodes, constants, columns, scratch, sharpness: 1.0, centre: 0.0, primed: false, work: 0 }
     }
 
-    /// The formula's own value for every row.
-    pub fn values(&mut self, constants: &[f32]) -> &[Lanes] {
-        forward(self, constants);
-        self.primed = true;
+    /// The formula's own value for every row, as last scored.
+    pub fn values(&self) -> &[Lanes] {
         operand(&self.nodes, self.columns, &self.scratch.values, 0, 0)
     }
 }
@@ -74,104 +78,101 @@ fn operand<'v>(
     node: usize,
 ) -> &'v [Lanes] {
     match nodes[node].op {
-        Op::Variable(index) => &columns[index],
+        Op::Variable(index) => &columns[index][..columns[0].len()],
         _ => &values[(node - first) * columns[0].len()..][..columns[0].len()],
     }
 }
 
-/// Sets each row of `out` from the same row of the three inputs.
-#[inline(always)]
-fn fill(out: &mut [Lanes], [a, b, c]: [&[Lanes]; 3], value: impl Fn(f32, f32, f32) -> f32) {
-    for (out, (a, (b, c))) in out.iter_mut().zip(a.iter().zip(b.iter().zip(c))) {
-        let mut result = Lanes::default();
-        for lane in 0..lanes::WIDTH {
-            result.0[lane] = value(a.0[lane], b.0[lane], c.0[lane]);
+/// Sets each row of `out` from the same row of the inputs.
+macro_rules! fill {
+    ($simd:ident, $out:ident, $($input:ident),+ => $value:expr) => {
+        for (block, out) in $out.iter_mut().enumerate() {
+            $(let $input = $input[block].load($simd);)+
+            out.store($value);
         }
-        *out = result;
-    }
+    };
 }
 
-vectorised! {
-    fn forward(kernel: &mut Kernel, constants: &[f32]) {
-        let (nodes, columns, blocks) = (&kernel.nodes, kernel.columns, kernel.columns[0].len());
-        for (node, value) in kernel.constants.iter().zip(constants) {
-            kernel.scratch.values[node * blocks..][..blocks].fill(Lanes::all(*value));
+#[simd]
+fn forward<S: Simd>(simd: S, kernel: &mut Kernel, constants: &[f32]) {
+    let (nodes, columns, blocks) = (&kernel.nodes, kernel.columns, kernel.columns[0].len());
+    for (node, value) in kernel.constants.iter().zip(constants) {
+        kernel.scratch.values[node * blocks..][..blocks]
+            .iter_mut()
+            .for_each(|out| out.store(Vector::splat(simd, *value)));
+    }
+    kernel.work += usize::from(!kernel.primed || nodes[0].tuned);
+    for (index, node) in nodes.iter().enumerate().rev() {
+        if matches!(node.op, Op::Constant | Op::Variable(_)) || (kernel.primed && !node.tuned) {
+            continue;
         }
-        kernel.work += usize::from(!kernel.primed || nodes[0].tuned);
-        for (index, node) in nodes.iter().enumerate().rev() {
-            if matches!(node.op, Op::Constant | Op::Variable(_)) || (kernel.primed && !node.tuned) {
+        let (out, later) = kernel.scratch.values[index * blocks..].split_at_mut(blocks);
+        let (x, y) = (
+            operand(nodes, columns, later, index + 1, index + 1),
+            operand(nodes, columns, later, index + 1, node.second),
+        );
+        kernel.work += 1 + usize::from(matches!(node.op, Op::Binary(_)));
+        match node.op {
+            Op::Binary(Binary::Add) => fill!(simd, out, x, y => x + y),
+            Op::Binary(Binary::Minus) => fill!(simd, out, x, y => x - y),
+            Op::Binary(Binary::Multiply) => fill!(simd, out, x, y => x * y),
+            Op::Binary(Binary::Divide) => fill!(simd, out, x, y => x / y),
+            Op::Binary(Binary::Min) => fill!(simd, out, x, y => x.min(y)),
+            Op::Binary(_) => fill!(simd, out, x, y => x.max(y)),
+            Op::Unary(Unary::Exp) => fill!(simd, out, x => exp(x, 70.0)),
+            Op::Unary(Unary::Log) => fill!(simd, out, x => ln(x)),
+            Op::Unary(Unary::Sqrt) => fill!(simd, out, x => x.sqrt()),
+            _ => fill!(simd, out, x => x.abs()),
+        }
+    }
+    let Scratch { values, scores, centred, .. } = &mut *kernel.scratch;
+    let (value, scores, centred) =
+        (operand(nodes, columns, values, 0, 0), &mut scores[..blocks], &mut centred[..blocks]);
+    fill!(simd, centred, value => value - kernel.centre);
+    fill!(simd, scores, centred => centred * kernel.sharpness);
+}
+
+#[simd]
+fn backward<S: Simd>(simd: S, kernel: &mut Kernel) {
+    let (nodes, columns, blocks) = (&kernel.nodes, kernel.columns, kernel.columns[0].len());
+    let Scratch { values, slopes, .. } = &mut *kernel.scratch;
+    slopes[..blocks].iter_mut().for_each(|out| out.store(Vector::splat(simd, kernel.sharpness)));
+    let zero = Vector::splat(simd, 0.0);
+    for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.tuned && node.op != Op::Constant) {
+        let (own, later) = slopes[index * blocks..].split_at_mut(blocks);
+        for (child, sibling, first) in [(index + 1, node.second, true), (node.second, index + 1, false)] {
+            if !nodes[child].tuned || (!first && child == sibling) {
                 continue;
             }
-            let (out, later) = kernel.scratch.values[index * blocks..].split_at_mut(blocks);
-            let (x, y) = (operand(nodes, columns, later, index + 1, index + 1), operand(nodes, columns, later, index + 1, node.second));
-            kernel.work += 1 + usize::from(matches!(node.op, Op::Binary(_)));
+            let out = &mut later[(child - index - 1) * blocks..][..blocks];
+            let [x, y, result] = [child, sibling, index].map(|node| operand(nodes, columns, values, 0, node));
+            kernel.work += 1;
             match node.op {
-                Op::Binary(Binary::Add) => fill(out, [x, y, x], |x, y, _| x + y),
-                Op::Binary(Binary::Minus) => fill(out, [x, y, x], |x, y, _| x - y),
-                Op::Binary(Binary::Multiply) => fill(out, [x, y, x], |x, y, _| x * y),
-                Op::Binary(Binary::Divide) => fill(out, [x, y, x], |x, y, _| x / y),
-                Op::Binary(Binary::Min) => fill(out, [x, y, x], |x, y, _| lanes::least(x, y)),
-                Op::Binary(_) => fill(out, [x, y, x], |x, y, _| lanes::most(x, y)),
-                Op::Unary(Unary::Exp) => fill(out, [x; 3], |x, _, _| lanes::exp(x, 70.0)),
-                Op::Unary(Unary::Log) => fill(out, [x; 3], |x, _, _| lanes::ln(x)),
-                Op::Unary(Unary::Sqrt) => fill(out, [x; 3], |x, _, _| x.sqrt()),
-                _ => fill(out, [x; 3], |x, _, _| x.abs()),
+                Op::Binary(Binary::Minus) if !first => fill!(simd, out, own => -own),
+                Op::Binary(Binary::Add | Binary::Minus) => fill!(simd, out, own => own),
+                Op::Binary(Binary::Multiply) => fill!(simd, out, own, y => own * y),
+                Op::Binary(Binary::Divide) if first => fill!(simd, out, own, y => own / y),
+                Op::Binary(Binary::Divide) => fill!(simd, out, own, x, result => -own * result / x),
+                Op::Binary(_) => fill!(simd, out, own, x, result => x.simd_eq(result).select(own, zero)),
+                Op::Unary(Unary::Exp) => fill!(simd, out, own, result => own * result),
+                Op::Unary(Unary::Log) => fill!(simd, out, own, x => own / x),
+                Op::Unary(Unary::Sqrt) => fill!(simd, out, own, result => own / (result * 2.0 + 1e-6)),
+                _ => fill!(simd, out, own, x => x.simd_lt(zero).select(-own, own)),
             }
-        }
-    }
-}
-
-vectorised! {
-    fn backward(kernel: &mut Kernel) {
-        let (nodes, columns, blocks) = (&kernel.nodes, kernel.columns, kernel.columns[0].len());
-        let Scratch { values, slopes, .. } = &mut *kernel.scratch;
-        slopes[..blocks].fill(Lanes::all(kernel.sharpness));
-        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| node.tuned && node.op != Op::Constant) {
-            let (own, later) = slopes[index * blocks..].split_at_mut(blocks);
-            let value = |node| operand(nodes, columns, values, 0, node);
-            let sides = [(index + 1, node.second, true), (node.second, index + 1, false)];
-            for (child, sibling, first) in sides.into_iter().filter(|(child, sibling, first)| nodes[*child].tuned && (*first || child != sibling)) {
-                let (out, own) = (&mut later[(child - index - 1) * blocks..][..blocks], &*own);
-                let (x, y, result) = (value(child), value(sibling), value(index));
-                kernel.work += 1;
-                match node.op {
-                    Op::Binary(Binary::Minus) if !first => fill(out, [own; 3], |own, _, _| -own),
-                    Op::Binary(Binary::Add | Binary::Minus) => out.copy_from_slice(own),
-                    Op::Binary(Binary::Multiply) => fill(out, [own, y, y], |own, y, _| own * y),
-                    Op::Binary(Binary::Divide) if first => fill(out, [own, y, y], |own, y, _| own / y),
-                    Op::Binary(Binary::Divide) => fill(out, [own, x, result], |own, x, result| -own * result / x),
-                    Op::Binary(_) => fill(out, [own, x, result], |own, x, result| if x == result { own } else { 0.0 }),
-                    Op::Unary(Unary::Exp) => fill(out, [own, result, x], |own, result, _| own * result),
-                    Op::Unary(Unary::Log) => fill(out, [own, x, x], |own, x, _| own / x),
-                    Op::Unary(Unary::Sqrt) => fill(out, [own, result, x], |own, result, _| own / (2.0 * result + 1e-6)),
-                    _ => fill(out, [own, x, x], |own, x, _| if x < 0.0 { -own } else { own }),
-                }
-            }
-        }
-    }
-}
-
-vectorised! {
-    fn finish(kernel: &mut Kernel) {
-        let Scratch { values, scores, centred, .. } = &mut *kernel.scratch;
-        let values = flat(operand(&kernel.nodes, kernel.columns, values, 0, 0));
-        for ((score, centred), value) in flat_mut(scores).iter_mut().zip(flat_mut(centred)).zip(values) {
-            *centred = value - kernel.centre;
-            *score = *centred * kernel.sharpness;
         }
     }
 }
 
 impl Tunable for Kernel<'_> {
     fn scores(&mut self, constants: &[f32]) -> &[Lanes] {
-        self.values(constants);
         self.sharpness = constants[self.constants.len()];
-        finish(self);
+        vectorised!(forward(self, constants));
+        self.primed = true;
         &self.scratch.scores[..self.columns[0].len()]
     }
 
     fn slopes(&mut self) -> Vec<&[Lanes]> {
-        backward(self);
+        vectorised!(backward(self));
         let blocks = self.columns[0].len();
         let slopes = self.constants.iter().map(|node| &self.scratch.slopes[node * blocks..][..blocks]);
         slopes.chain([&self.scratch.centred[..blocks]]).collect()

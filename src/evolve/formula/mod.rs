@@ -19,7 +19,7 @@ use genes::{Gene, Genetics};
 use tuner::{Reading, Tuned, Tuner};
 
 use super::budget::Meter;
-use super::data::{Data, thinned};
+use super::data::{Data, rounded, thinned};
 use super::rules::Lead;
 use super::score::{Variable, present};
 use super::search::{Model, Search};
@@ -31,13 +31,12 @@ const SIZES: [usize; 7] = [3, 7, 11, 15, 19, 24, 30];
 const MAX_SIZE: usize = SIZES[SIZES.len() - 1];
 /// How many formulas of one length are kept.
 const NICHE: usize = 5;
-const BROOD: usize = 128;
+const BROOD: usize = 256;
 /// The search runs on this many rows, and the results are tuned on more.
 const SEARCH_ROWS: usize = 1_000;
 const FINAL_ROWS: usize = 200_000;
-/// The log-likelihood that a node, and beyond that a constant or cut, must earn.
-const NODE_PRICE: f64 = 0.6;
-const CONSTANT_PRICE: f64 = 1.2;
+/// The log-likelihood that round constants may cost in all.
+const ROUNDING_PRICE: f64 = 1.0;
 
 pub struct Formulas<'a> {
     data: &'a Data<'a>,
@@ -48,17 +47,6 @@ pub struct Formulas<'a> {
     /// By length, the best first.
     niches: Vec<Vec<Tuned>>,
     models: Vec<Option<Model>>,
-}
-
-impl Tuned {
-    fn price(&self) -> f64 {
-        NODE_PRICE * self.tree.len() as f64
-            + CONSTANT_PRICE * (self.tree.constants().count() + self.reading.scale.parameters()) as f64
-    }
-
-    fn demerit(&self) -> f64 {
-        self.loss + self.price()
-    }
 }
 
 impl<'a> Formulas<'a> {
@@ -106,18 +94,18 @@ impl<'a> Formulas<'a> {
         else {
             return (None, 0);
         };
-        let bar =
-            self.niches[tree.len()].get(NICHE - 1).map_or(f64::INFINITY, |worst| worst.loss + CONSTANT_PRICE);
+        let niche = &self.niches[tree.len()];
+        let bar = niche.get(NICHE - 1).map_or(f64::INFINITY, |worst| worst.loss + 1.0);
         let (tuned, work) = self.tuner.tune(tree, inherited, 20, bar);
-        (tuned.filter(|tuned| tuned.loss <= bar && self.is_sound(tuned)), work)
+        (tuned.filter(|tuned| tuned.loss <= bar && !tuned.is_outdone(niche) && self.is_sound(tuned)), work)
     }
 
     /// The better of two members, for a randomly chosen price of length.
     fn select(&self, random: &mut Random) -> Option<&Tuned> {
-        let price = libm::exp(random.random_range(-1.0..2.5));
+        let price = [0.3, 0.6, 1.0, 2.0, 4.0, 8.0].choose(random)?;
         let entrants = (0..4).filter_map(|_| self.niches.choose(random)?.choose(random));
         entrants.min_by(|one, other| {
-            (one.loss + price * one.price()).total_cmp(&(other.loss + price * other.price()))
+            (one.loss + price * one.price).total_cmp(&(other.loss + price * other.price))
         })
     }
 
@@ -147,17 +135,13 @@ impl<'a> Formulas<'a> {
         (None, 0)
     }
 
-    /// Keeps `child` if it is among the best of its length. Two of one shape or loss are one idea.
+    /// Keeps `child` if it is among the best of its length.
     fn admit(&mut self, child: Tuned) {
         let niche = &mut self.niches[child.tree.len()];
-        let twin = |other: &Tuned| {
-            other.tree.ops().eq(child.tree.ops())
-                || (other.loss - child.loss).abs() < 0.01 * (1.0 + child.loss).sqrt()
-        };
-        if niche.iter().any(|other| twin(other) && other.demerit() <= child.demerit()) {
+        if child.is_outdone(niche) {
             return;
         }
-        niche.retain(|other| !twin(other));
+        niche.retain(|other| !child.is_twin(other));
         niche.insert(niche.partition_point(|other| other.demerit() <= child.demerit()), child);
         niche.truncate(NICHE);
     }
@@ -169,9 +153,22 @@ impl<'a> Formulas<'a> {
             .min_by(|one, other| one.demerit().total_cmp(&other.demerit()))
     }
 
-    fn present(&self, tuned: &Tuned, all_rows: &Tuner) -> Model {
-        let (retuned, _) = all_rows.tune(tuned.tree.clone(), Some(&tuned.reading), 40, f64::INFINITY);
-        let tuned = retuned.as_ref().filter(|retuned| self.is_sound(retuned)).unwrap_or(tuned);
+    /// Tunes a formula on all rows, then rounds its constants one by one while the others can make up for it.
+    fn finish(&self, tuned: &Tuned, all_rows: &Tuner) -> Tuned {
+        let retune = |tree, reading: &Reading| all_rows.tune(tree, Some(reading), 40, f64::INFINITY).0.filter(|tuned| self.is_sound(tuned));
+        let Some(mut best) = retune(tuned.tree.clone(), &tuned.reading) else { return tuned.clone() };
+        let bar = best.loss + ROUNDING_PRICE;
+        for digits in 1..=2 {
+            for node in best.tree.constants().collect_vec() {
+                let mut tree = best.tree.clone();
+                tree.genes[node] = Gene { number: rounded(tree.genes[node].number.into(), digits) as f32, settled: true, ..tree.genes[node] };
+                best = retune(tree, &best.reading).filter(|rounded| rounded.loss <= bar).unwrap_or(best);
+            }
+        }
+        best
+    }
+
+    fn present(&self, tuned: &Tuned) -> Model {
         let formula = present::simplified(upright(
             tuned,
             tuned.tree.formula(0, &|index| self.variables[index].formula.clone()),
@@ -239,7 +236,7 @@ impl Search for Formulas<'_> {
         }
         let all_rows = Tuner::new(self.data, &thinned(&self.lead.rest, FINAL_ROWS), &self.variables);
         let model = |(most, wanted): (usize, &bool)| {
-            Some(self.present(self.best(most).filter(|_| *wanted)?, &all_rows))
+            Some(self.present(&self.finish(self.best(most).filter(|_| *wanted)?, &all_rows)))
         };
         let models: Vec<_> = SIZES.into_par_iter().zip(wanted).map(model).collect();
         self.models.iter_mut().zip(models).filter(|(_, new)| new.is_some()).for_each(|(old, new)| *old = new);

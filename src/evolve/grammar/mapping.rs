@@ -28,9 +28,10 @@ pub struct Derivation {
 impl Grammar {
     /// `None` if the codons run out after `wraps` wraps. A rule with one alternative reads no codon.
     pub fn derive(&self, genome: &[Codon], wraps: usize) -> Option<Derivation> {
-        let mut derivation = Derivation::default();
+        let mut derivation =
+            Derivation { steps: Vec::with_capacity(genome.len().min(64)), ..Derivation::default() };
         let mut codons = genome.iter().cycle().take(genome.len() * (wraps + 1));
-        let mut open: Vec<(usize, std::slice::Iter<Symbol>)> = Vec::new();
+        let mut open: Vec<(usize, std::slice::Iter<Symbol>)> = Vec::with_capacity(16);
         let mut next = Some(&Symbol::Rule(0));
         loop {
             match next {

@@ -1,8 +1,10 @@
 //! Sets of rows as bits.
 
-use multiversion::multiversion;
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
 
 use crate::evolve::data::Row;
+use crate::evolve::lanes::vectorised;
 
 /// A set of rows. Its words begin at `start`, so a set within one band is short.
 #[derive(Clone, Debug, Default)]
@@ -11,9 +13,13 @@ pub struct Bits {
     words: Vec<u64>,
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512vpopcntdq+popcnt", "x86_64+avx2+popcnt", "x86_64+popcnt"))]
-fn count_both(one: &[u64], other: &[u64]) -> u64 {
+#[simd]
+fn count_ones<S: Simd>(_: S, one: &[u64], other: &[u64]) -> u64 {
     one.iter().zip(other).map(|(one, other)| u64::from((one & other).count_ones())).sum()
+}
+
+fn count_both(one: &[u64], other: &[u64]) -> u64 {
+    vectorised!(count_ones(one, other))
 }
 
 impl Bits {

@@ -5,8 +5,11 @@
 
 use std::ops::Range;
 
-use super::lanes::{self, Lanes, WIDTH, flat, flat_mut, vectorised};
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
 use crate::evolve::data::{Data, Row};
+use crate::evolve::lanes::{Lanes, Vector, WIDTH, exp, flat, flat_mut, ln, sum, vectorised};
 
 /// Single-precision sums stay exact enough over this many blocks.
 const MAX_RUN: usize = 64;
@@ -68,11 +71,6 @@ impl Scale {
     pub fn parameters(&self) -> usize {
         if self.even { self.cuts.len().min(2) } else { self.cuts.len() }
     }
-
-    /// The width of an inner band.
-    pub fn gap(&self, band: usize) -> Option<f32> {
-        Some(self.cuts.get(band)? - self.cuts[band.checked_sub(1)?])
-    }
 }
 
 /// The loss of some scores, and how each row pulls on the cuts above and below it.
@@ -80,14 +78,20 @@ impl Scale {
 pub struct Pull {
     /// The negative log-likelihood.
     pub loss: f64,
-    /// For each band, how many of its rows the score accounts for.
+    /// For each band, how many of its rows the score accounts for, and `1 - e^-gap`.
     pub explained: Vec<f64>,
+    pub widths: Vec<Lanes>,
+    pub blocks: Vec<Forces>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Forces {
     /// The loss falls at this rate as the upper cut rises, or the lower cut sinks.
-    pub up: Vec<Lanes>,
-    pub down: Vec<Lanes>,
+    pub up: Lanes,
+    pub down: Lanes,
     /// The loss curves this much in each of the two.
-    pub up_curve: Vec<Lanes>,
-    pub down_curve: Vec<Lanes>,
+    pub up_curve: Lanes,
+    pub down_curve: Lanes,
 }
 
 impl Pull {
@@ -97,55 +101,77 @@ impl Pull {
     }
 
     /// The slope and curvature of the loss in each row's score.
-    pub fn on_scores(&self) -> impl Iterator<Item = (f32, f32)> {
-        let slopes = flat(&self.up).iter().zip(flat(&self.down)).map(|(up, down)| up - down);
-        slopes.zip(flat(&self.up_curve).iter().zip(flat(&self.down_curve)).map(|(up, down)| up + down))
+    pub fn on_scores(&self) -> Vec<(f32, f32)> {
+        let rows = |Forces { up, down, up_curve, down_curve }: &Forces| -> [_; WIDTH] {
+            std::array::from_fn(|lane| (up.0[lane] - down.0[lane], up_curve.0[lane] + down_curve.0[lane]))
+        };
+        self.blocks.iter().map(rows).collect::<Vec<_>>().into_flattened()
+    }
+
+    pub fn measure(&mut self, sample: &Sample, scale: &Scale, scores: &[Lanes]) {
+        vectorised!(measure(sample, scale, scores, self));
     }
 }
 
-vectorised! {
-    pub fn measure(sample: &Sample, scale: &Scale, scores: &[Lanes], pull: &mut Pull) {
-        for column in [&mut pull.up, &mut pull.down, &mut pull.up_curve, &mut pull.down_curve] {
-            column.resize(sample.blocks(), Lanes::default());
+/// A band's probability is σ(upper - score) · σ(score - lower) · (1 - e^-gap).
+#[simd]
+fn measure<S: Simd>(simd: S, sample: &Sample, scale: &Scale, scores: &[Lanes], pull: &mut Pull) {
+    let (bands, zero, one) = (sample.last_band + 1, Vector::splat(simd, 0.0), Vector::splat(simd, 1.0));
+    pull.blocks.resize(sample.blocks(), Forces::default());
+    pull.explained.clear();
+    pull.explained.resize(bands, 0.0);
+    pull.widths.clear();
+    pull.widths.resize(bands.div_ceil(WIDTH), Lanes([CERTAIN; WIDTH]));
+    flat_mut(&mut pull.widths)[1..]
+        .iter_mut()
+        .zip(scale.cuts.windows(2))
+        .for_each(|(gap, cuts)| *gap = cuts[1] - cuts[0]);
+    pull.loss = 0.0;
+    for widths in &mut pull.widths {
+        widths.store(one - exp(-widths.load(simd), CERTAIN));
+        pull.loss -= PRIOR_ROWS * sum(ln(widths.load(simd)));
+    }
+    let floor = scale.noise / bands as f32;
+    for (band, run) in &sample.runs {
+        let upper = scale.cuts.get(*band).copied().unwrap_or(f32::MAX);
+        let lower = band.checked_sub(1).map_or(f32::MIN, |cut| scale.cuts[cut]);
+        let share = (1.0 - scale.noise) * flat(&pull.widths)[*band];
+        let (mut loss, mut explained) = (zero, zero);
+        let rows = scores[run.clone()].iter().zip(&sample.weights[run.clone()]);
+        for ((scores, weights), forces) in rows.zip(&mut pull.blocks[run.clone()]) {
+            let (scores, weights) = (scores.load(simd), weights.load(simd));
+            let (over, under) = (exp(scores - upper, CERTAIN), exp(-scores + lower, CERTAIN));
+            let both = one / ((over + 1.0) * (under + 1.0));
+            let (below, above, likelihood) = (both * (under + 1.0), both * (over + 1.0), both * share);
+            let trust = weights * likelihood / (likelihood + floor);
+            loss -= weights * ln(likelihood + floor);
+            explained += trust;
+            let (up, down) = (trust * over * below, trust * under * above);
+            forces.up.store(up);
+            forces.down.store(down);
+            forces.up_curve.store(up * below);
+            forces.down_curve.store(down * above);
         }
-        pull.explained.clear();
-        pull.explained.resize(sample.last_band + 1, 0.0);
-        // A band's probability is σ(upper - s) · σ(s - lower) · (1 - e^-gap).
-        let width = |band| scale.gap(band).map_or(1.0, |gap| 1.0 - lanes::exp(-gap, CERTAIN));
-        pull.loss = (1..sample.last_band).map(|band| -PRIOR_ROWS * f64::from(lanes::ln(width(band)))).sum();
-        let floor = scale.noise / (sample.last_band + 1) as f32;
-        for (band, run) in &sample.runs {
-            let upper = scale.cuts.get(*band).copied().unwrap_or(f32::MAX);
-            let lower = band.checked_sub(1).map_or(f32::MIN, |cut| scale.cuts[cut]);
-            let share = (1.0 - scale.noise) * width(*band);
-            let (mut loss, mut explained) = (Lanes::default(), Lanes::default());
-            for block in run.clone() {
-                let [mut up, mut down, mut up_curve, mut down_curve] = [Lanes::default(); 4];
-                let (scores, weights) = (&scores[block].0, &sample.weights[block].0);
-                for lane in 0..WIDTH {
-                    let over = lanes::exp(scores[lane] - upper, CERTAIN);
-                    let under = lanes::exp(lower - scores[lane], CERTAIN);
-                    let (below, above) = (1.0 / (1.0 + over), 1.0 / (1.0 + under));
-                    let likelihood = share * below * above;
-                    let trust = weights[lane] * likelihood / (likelihood + floor);
-                    loss.0[lane] -= weights[lane] * lanes::ln(likelihood + floor);
-                    explained.0[lane] += trust;
-                    up.0[lane] = trust * over * below;
-                    down.0[lane] = trust * under * above;
-                    up_curve.0[lane] = up.0[lane] * below;
-                    down_curve.0[lane] = down.0[lane] * above;
-                }
-                (pull.up[block], pull.down[block]) = (up, down);
-                (pull.up_curve[block], pull.down_curve[block]) = (up_curve, down_curve);
-            }
-            pull.loss += loss.sum();
-            pull.explained[*band] += explained.sum();
-        }
+        pull.loss += sum(loss);
+        pull.explained[*band] += sum(explained);
     }
 }
 
 /// Adds `weight * column` to `scores`.
-#[inline(always)]
 pub fn add_scaled(scores: &mut [Lanes], column: &[Lanes], weight: f32) {
     flat_mut(scores).iter_mut().zip(flat(column)).for_each(|(score, value)| *score += weight * value);
+}
+
+/// For a new term: the slope of the loss in its weight, and what one Newton step would gain.
+/// Each item is the term's value, and the slope and curvature of the loss in the score there.
+pub fn score_test(items: impl Iterator<Item = (f64, f64, f64)>) -> (f64, f64) {
+    let [mut along, mut square, mut cross, mut slopes, mut curves] = [0.0, 0.0, 0.0, 0.0, 1e-9];
+    for (value, slope, curve) in items {
+        (along, square, cross) =
+            (along + value * slope, square + value * value * curve, cross + value * curve);
+        (slopes, curves) = (slopes + slope, curves + curve);
+    }
+    // The cuts take up the term's mean.
+    let slope = along - cross / curves * slopes;
+    (slope, slope * slope / (square - cross * cross / curves + 0.01) / 2.0)
 }

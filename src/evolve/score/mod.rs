@@ -1,6 +1,5 @@
 //! Scores with cuts: their likelihood, their tuning, and the weighted sums among them.
 
-pub mod lanes;
 pub mod likelihood;
 pub mod newton;
 pub mod present;

@@ -1,7 +1,10 @@
 //! Tunes a score's constants and its cuts together, by damped Newton steps.
 
-use super::lanes::{Lanes, dot, total, vectorised};
-use super::likelihood::{PRIOR_ROWS, Pull, Sample, Scale, measure};
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::likelihood::{PRIOR_ROWS, Pull, Sample, Scale};
+use crate::evolve::lanes::{Lanes, Vector, dot, flat, sum, vectorised};
 
 /// A score with constants to tune.
 pub trait Tunable {
@@ -28,163 +31,240 @@ pub struct Effort {
 /// A step that gains less than this ends the tuning.
 const SETTLED: f64 = 0.02;
 
-pub fn tune(score: &mut impl Tunable, sample: &Sample, fit: &mut Fit, effort: &Effort, pull: &mut Pull) {
-    let assess = |score: &mut dyn Tunable, fit: &mut Fit, pull: &mut Pull| {
-        measure(sample, &fit.scale, score.scores(&fit.constants), pull);
-        fit.loss = pull.loss
-            + effort.ridge / 2.0
-                * fit.constants.iter().map(|constant| f64::from(*constant).powi(2)).sum::<f64>();
-    };
-    assess(score, fit, pull);
-    let (mut damping, mut system) = (1e-3, None);
-    for step in 0..effort.steps {
-        let (equations, noise) = system.get_or_insert_with(|| {
-            (System::new(sample, fit, &score.slopes(), pull, effort.ridge), pull.noise(sample))
-        });
-        let mut trial = equations.step(fit, damping, *noise);
-        trial.iter_mut().for_each(|trial| assess(score, trial, pull));
-        let Some(trial) = trial.filter(|trial| trial.loss < fit.loss) else {
-            damping *= 12.0;
-            if damping > 100.0 {
-                break;
+/// Memory that one tuning after another can reuse.
+#[derive(Default)]
+pub struct Workspace {
+    pub pull: Pull,
+    system: System,
+}
+
+impl Fit {
+    /// Sets the loss, and leaves the pulls of these constants in `workspace`.
+    pub fn assess(
+        &mut self,
+        score: &mut impl Tunable,
+        sample: &Sample,
+        ridge: f64,
+        workspace: &mut Workspace,
+    ) {
+        workspace.pull.measure(sample, &self.scale, score.scores(&self.constants));
+        let length = self.constants.iter().map(|constant| f64::from(*constant).powi(2)).sum::<f64>();
+        self.loss = workspace.pull.loss + ridge / 2.0 * length;
+    }
+
+    /// Improves a fit that has just been assessed.
+    pub fn tune(
+        &mut self,
+        score: &mut impl Tunable,
+        sample: &Sample,
+        effort: &Effort,
+        workspace: &mut Workspace,
+    ) {
+        let (mut damping, mut moved, mut trial) = (1e-3, true, self.clone());
+        for step in 0..effort.steps {
+            if moved {
+                workspace.system.set(sample, self, &score.slopes(), &workspace.pull, effort.ridge);
+                trial.scale.noise = workspace.pull.noise(sample);
             }
-            continue;
-        };
-        let gain = fit.loss - trial.loss;
-        (*fit, system, damping) = (trial, None, (damping / 8.0).max(1e-6));
-        if gain < SETTLED || (step > 0 && fit.loss - 8.0 * gain > effort.bar) {
-            break;
+            moved = workspace.system.step(self, damping, &mut trial) && {
+                trial.assess(score, sample, effort.ridge, workspace);
+                trial.loss < self.loss
+            };
+            if moved {
+                let gain = self.loss - trial.loss;
+                std::mem::swap(self, &mut trial);
+                damping = (damping / 8.0).max(1e-6);
+                if gain < SETTLED || (step > 0 && self.loss - 8.0 * gain > effort.bar) {
+                    break;
+                }
+            } else {
+                damping *= 12.0;
+                if damping > 100.0 {
+                    break;
+                }
+            }
         }
     }
 }
 
 /// The loss to second order in the constants, followed by the scale's parameters.
+#[derive(Default)]
 struct System {
     gradient: Vec<f64>,
     /// Square, row by row. Only the lower triangle is used.
     hessian: Vec<f64>,
+    factor: Vec<f64>,
+    change: Vec<f64>,
+    weighted: Vec<Lanes>,
+    /// A sum for each cut, with a spare one at either end for the outer bands' open sides.
+    by_cut: [Vec<f64>; 2],
 }
 
-/// The parameters that move a cut, and by how much.
-fn movers(scale: &Scale, cut: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
-    let both = if scale.even { [(0, 1.0), (1, cut as f64)] } else { [(cut, 1.0), (0, 0.0)] };
-    both.into_iter().filter(|(_, rate)| *rate != 0.0)
+/// From a value for each cut to one for each parameter: the cut itself, or the first cut and the gap.
+#[inline(always)]
+fn project(scale: &Scale, by_cut: &[f64], mut set: impl FnMut(usize, f64)) {
+    let by_cut = by_cut[1..=scale.cuts.len()].iter().enumerate();
+    if scale.even && scale.cuts.len() > 1 {
+        let (first, gap) =
+            by_cut.fold((0.0, 0.0), |(first, gap), (cut, value)| (first + value, gap + cut as f64 * value));
+        set(0, first);
+        set(1, gap);
+    } else {
+        by_cut.for_each(|(cut, value)| set(cut, *value));
+    }
 }
 
-vectorised! {
-    fn accumulate(system: &mut System, sample: &Sample, scale: &Scale, slopes: &[&[Lanes]], pull: &Pull) {
-        let (count, size) = (slopes.len(), system.gradient.len());
-        let mut weighted = Vec::new();
-        for (index, slope) in slopes.iter().enumerate() {
-            weighted.clear();
-            for (band, run) in &sample.runs {
-                let [mut net, mut upper, mut lower] = [Lanes::default(); 3];
-                for block in run.clone() {
-                    let (up, down) = (slope[block] * pull.up_curve[block], slope[block] * pull.down_curve[block]);
-                    net = net + slope[block] * (pull.up[block] - pull.down[block]);
-                    (upper, lower) = (upper + up, lower + down);
-                    weighted.push(up + down);
-                }
-                system.gradient[index] += net.sum();
-                for (cut, curve) in [(*band, upper.sum()), (band.wrapping_sub(1), lower.sum())] {
-                    if cut < scale.cuts.len() {
-                        movers(scale, cut).for_each(|(mover, rate)| system.hessian[(count + mover) * size + index] -= rate * curve);
-                    }
-                }
-            }
-            for (other, slope) in slopes[..=index].iter().enumerate() {
-                for (weighted, slope) in weighted.chunks(256).zip(slope.chunks(256)) {
-                    system.hessian[index * size + other] += dot(weighted, slope);
-                }
-            }
-        }
+/// Fills in the rows and columns of the constants, and leaves the slope and curvature in each cut.
+#[simd]
+fn accumulate<S: Simd>(
+    simd: S,
+    system: &mut System,
+    sample: &Sample,
+    scale: &Scale,
+    slopes: &[&[Lanes]],
+    pull: &Pull,
+) {
+    let System { gradient, hessian, weighted, by_cut: [forces, curves], .. } = system;
+    let (count, size, zero) = (slopes.len(), gradient.len(), Vector::splat(simd, 0.0));
+    for (index, slope) in slopes.iter().enumerate() {
+        let mut net = zero;
+        curves.fill(0.0);
         for (band, run) in &sample.runs {
-            for (cut, sign, force, curve) in [(*band, -1.0, &pull.up, &pull.up_curve), (band.wrapping_sub(1), 1.0, &pull.down, &pull.down_curve)] {
-                if cut < scale.cuts.len() {
-                    system.add(count, movers(scale, cut), sign * total(&force[run.clone()]), total(&curve[run.clone()]));
-                }
+            let (mut upper, mut lower) = (zero, zero);
+            for ((slope, pull), weighted) in
+                slope[run.clone()].iter().zip(&pull.blocks[run.clone()]).zip(&mut weighted[run.clone()])
+            {
+                let slope = slope.load(simd);
+                let (up, down) = (slope * pull.up_curve.load(simd), slope * pull.down_curve.load(simd));
+                net += slope * (pull.up.load(simd) - pull.down.load(simd));
+                (upper, lower) = (upper + up, lower + down);
+                weighted.store(up + down);
             }
+            curves[band + 1] -= sum(upper);
+            curves[*band] -= sum(lower);
         }
+        gradient[index] = sum(net);
+        project(scale, curves, |parameter, value| hessian[(count + parameter) * size + index] = value);
+        for (other, slope) in slopes[..=index].iter().enumerate() {
+            hessian[index * size + other] = dot(simd, weighted, slope);
+        }
+    }
+    forces.fill(0.0);
+    curves.fill(0.0);
+    for (band, run) in &sample.runs {
+        let [mut up, mut down, mut up_curve, mut down_curve] = [zero; 4];
+        for pull in &pull.blocks[run.clone()] {
+            (up, down) = (up + pull.up.load(simd), down + pull.down.load(simd));
+            (up_curve, down_curve) =
+                (up_curve + pull.up_curve.load(simd), down_curve + pull.down_curve.load(simd));
+        }
+        forces[band + 1] -= sum(up);
+        forces[*band] += sum(down);
+        curves[band + 1] += sum(up_curve);
+        curves[*band] += sum(down_curve);
     }
 }
 
 impl System {
-    fn new(sample: &Sample, fit: &Fit, slopes: &[&[Lanes]], pull: &Pull, ridge: f64) -> Self {
-        let (scale, size) = (&fit.scale, slopes.len() + fit.scale.parameters());
-        let mut system = Self { gradient: vec![0.0; size], hessian: vec![0.0; size * size] };
-        accumulate(&mut system, sample, scale, slopes, pull);
-        for (index, constant) in fit.constants.iter().enumerate() {
-            system.add(0, [(index, 1.0)].into_iter(), ridge * f64::from(*constant), ridge);
-        }
-        for band in 1..sample.last_band {
-            let inverse = 1.0 / libm::expm1(scale.gap(band).map_or(0.0, f64::from).min(50.0));
-            let rows = pull.explained[band] + PRIOR_ROWS;
-            let widening =
-                movers(scale, band).chain(movers(scale, band - 1).map(|(mover, rate)| (mover, -rate)));
-            system.add(slopes.len(), widening, -rows * inverse, rows * inverse * (1.0 + inverse));
-        }
-        system
-    }
-
-    /// Adds a term in one quantity, which each parameter from `first` on moves at its rate.
-    fn add(
+    fn set(
         &mut self,
-        first: usize,
-        rates: impl Iterator<Item = (usize, f64)> + Clone,
-        slope: f64,
-        curve: f64,
+        sample: &Sample,
+        Fit { constants, scale, .. }: &Fit,
+        slopes: &[&[Lanes]],
+        pull: &Pull,
+        ridge: f64,
     ) {
-        let size = self.gradient.len();
-        for (one, rate) in rates.clone() {
-            self.gradient[first + one] += rate * slope;
-            rates.clone().for_each(|(other, other_rate)| {
-                self.hessian[(first + one) * size + first + other] += rate * other_rate * curve
-            });
+        let (first, size) = (slopes.len(), slopes.len() + scale.parameters());
+        self.gradient.resize(size, 0.0);
+        self.hessian.clear();
+        self.hessian.resize(size * size, 0.0);
+        self.weighted.resize(sample.blocks(), Lanes::default());
+        self.by_cut.iter_mut().for_each(|sums| sums.resize(scale.cuts.len() + 2, 0.0));
+        vectorised!(accumulate(self, sample, scale, slopes, pull));
+
+        let Self { gradient, hessian, by_cut: [forces, curves], .. } = self;
+        let mut bend = |row: usize, column: usize, curve: f64| hessian[row * size + column] += curve;
+        for (index, constant) in constants.iter().enumerate() {
+            gradient[index] += ridge * f64::from(*constant);
+            bend(index, index, ridge);
         }
-    }
-
-    /// The fit after one step, if the step keeps the cuts in order.
-    fn step(&self, fit: &Fit, damping: f64, noise: f32) -> Option<Fit> {
-        let change = self.solve(damping)?;
-        let (for_constants, for_scale) = change.split_at(fit.constants.len());
-        let constants =
-            fit.constants.iter().zip(for_constants).map(|(constant, change)| constant - *change as f32);
-        let moved = |(cut, at): (usize, &f32)| {
-            at - movers(&fit.scale, cut).map(|(mover, rate)| rate * for_scale[mover]).sum::<f64>() as f32
-        };
-        let scale = Scale {
-            cuts: fit.scale.cuts.iter().enumerate().map(moved).collect(),
-            noise,
-            even: fit.scale.even,
-        };
-        let ordered = scale.cuts.is_sorted_by(|low, high| low + 1e-3 < *high);
-        let trial = Fit { constants: constants.collect(), scale, loss: f64::INFINITY };
-        (ordered && trial.constants.iter().chain(&trial.scale.cuts).all(|number| number.is_finite()))
-            .then_some(trial)
-    }
-
-    /// Solves `hessian · x = gradient` by Cholesky's method, with the diagonal raised by `damping`.
-    fn solve(&self, damping: f64) -> Option<Vec<f64>> {
-        let size = self.gradient.len();
-        let (mut lower, mut x) = (self.hessian.clone(), self.gradient.clone());
-        let inner =
-            |one: &[f64], other: &[f64]| one.iter().zip(other).map(|(one, other)| one * other).sum::<f64>();
-        for row in 0..size {
-            let (done, rest) = lower.split_at_mut(row * size);
-            for column in 0..row {
-                rest[column] = (rest[column] - inner(&rest[..column], &done[column * size..]))
-                    * done[column * size + column];
+        for (cut, curve) in curves[1..=scale.cuts.len()].iter().enumerate() {
+            match cut {
+                _ if !scale.even => bend(first + cut, first + cut, *curve),
+                0 => bend(first, first, *curve),
+                _ => {
+                    bend(first, first, *curve);
+                    bend(first + 1, first, cut as f64 * curve);
+                    bend(first + 1, first + 1, (cut * cut) as f64 * curve);
+                }
             }
-            let pivot = rest[row] * (1.0 + damping) + 1e-9 - inner(&rest[..row], rest);
-            // The diagonal holds reciprocals.
-            rest[row] = (pivot > 0.0).then(|| 1.0 / pivot.sqrt())?;
-            x[row] = (x[row] - inner(&rest[..row], &x)) * rest[row];
         }
-        for row in (0..size).rev() {
-            x[row] *= lower[row * size + row];
-            let value = x[row];
-            x[..row].iter_mut().zip(&lower[row * size..]).for_each(|(x, factor)| *x -= factor * value);
+        // Each inner band's rows push its two cuts apart.
+        for band in 1..sample.last_band {
+            let (rows, odds) =
+                (pull.explained[band] + PRIOR_ROWS, 1.0 / f64::from(flat(&pull.widths)[band]) - 1.0);
+            forces[band + 1] -= rows * odds;
+            forces[band] += rows * odds;
+            let (curve, upper) = (rows * odds * (1.0 + odds), first + band);
+            if scale.even {
+                bend(first + 1, first + 1, curve);
+            } else {
+                bend(upper, upper, curve);
+                bend(upper - 1, upper - 1, curve);
+                bend(upper, upper - 1, -curve);
+            }
         }
-        Some(x)
+        project(scale, forces, |parameter, value| gradient[first + parameter] = value);
+    }
+
+    /// Sets `trial` one step on from `fit`. False if there is no such step, or it disorders the cuts.
+    fn step(&mut self, fit: &Fit, damping: f64, trial: &mut Fit) -> bool {
+        if !self.solve(damping) {
+            return false;
+        }
+        let (for_constants, for_scale) = self.change.split_at(fit.constants.len());
+        for ((new, old), change) in trial.constants.iter_mut().zip(&fit.constants).zip(for_constants) {
+            *new = old - *change as f32;
+        }
+        for (cut, (new, old)) in trial.scale.cuts.iter_mut().zip(&fit.scale.cuts).enumerate() {
+            *new = old
+                - if fit.scale.even && cut > 0 {
+                    for_scale[0] + cut as f64 * for_scale[1]
+                } else {
+                    for_scale[cut]
+                } as f32;
+        }
+        let finite = trial.constants.iter().chain(&trial.scale.cuts).all(|number| number.is_finite());
+        finite && trial.scale.cuts.is_sorted_by(|low, high| low + 1e-3 < *high)
+    }
+
+    /// Solves `hessian · change = gradient`, with the diagonal raised by `damping`, by elimination.
+    /// The matrix is small, symmetric and positive, so it needs no pivoting.
+    fn solve(&mut self, damping: f64) -> bool {
+        let Self { gradient, hessian, factor, change, .. } = self;
+        let size = gradient.len();
+        factor.clone_from(hessian);
+        change.clone_from(gradient);
+        factor
+            .iter_mut()
+            .step_by(size + 1)
+            .for_each(|diagonal| *diagonal = *diagonal * (1.0 + damping) + 1e-9);
+        for last in (0..size).rev() {
+            let (earlier, row) = factor.split_at_mut(last * size);
+            if row[last].is_nan() || row[last] <= 0.0 {
+                return false;
+            }
+            row[last] = 1.0 / row[last];
+            for (index, other) in earlier.chunks_exact_mut(size).enumerate() {
+                let share = row[index] * row[last];
+                other[..=index].iter_mut().zip(&*row).for_each(|(other, value)| *other -= share * value);
+                change[index] -= share * change[last];
+            }
+        }
+        for (index, row) in factor.chunks_exact(size).enumerate() {
+            let known: f64 = row[..index].iter().zip(&*change).map(|(factor, change)| factor * change).sum();
+            change[index] = (change[index] - known) * row[index];
+        }
+        true
     }
 }

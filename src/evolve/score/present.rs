@@ -142,6 +142,12 @@ pub fn simplified(formula: Formula) -> Formula {
             (Add | Minus, other, Constant(value)) if value < 0.0 => {
                 Formula::binary(if operator == Add { Minus } else { Add }, other, Constant(-value))
             }
+            (Add | Minus, other, Formula::Binary(product @ (Multiply | Divide), factor, rest)) if matches!(*factor, Constant(value) if value < 0.0) => {
+                let flipped = simplified(Formula::Binary(product, Box::new(Formula::Unary(Unary::Negate, factor)), rest));
+                Formula::binary(if operator == Add { Minus } else { Add }, other, flipped)
+            }
+            (Add, other, Formula::Unary(Unary::Negate, rest)) => Formula::binary(Minus, other, *rest),
+            (Minus, other, Formula::Unary(Unary::Negate, rest)) => Formula::binary(Add, other, *rest),
             (Add, Constant(value), other) if value < 0.0 => Formula::binary(Minus, other, Constant(-value)),
             (_, left, right) => Formula::binary(operator, left, right),
         },

@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::lanes::{Lanes, flat};
-use super::likelihood::{Pull, Sample, Scale, add_scaled, measure};
-use super::newton::{Effort, Fit, Tunable, tune};
+use super::likelihood::{Sample, Scale, add_scaled, score_test};
+use super::newton::{Effort, Fit, Tunable, Workspace};
 use super::table::Table;
 use super::{Variable, present};
 use crate::evolve::Random;
 use crate::evolve::budget::Meter;
 use crate::evolve::data::{Data, Row};
+use crate::evolve::lanes::{Lanes, flat};
 use crate::evolve::rules::{Lead, Vocabulary};
 use crate::evolve::search::{Model, Search};
 use crate::policy::Kind;
@@ -22,8 +22,6 @@ const TERMS: [usize; 13] = [0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 36];
 const MAX_PAIR_CELLS: usize = 10_000_000;
 /// Likewise for facts.
 const MAX_FACT_CELLS: usize = 30_000_000;
-/// A table with this many values is one of identifiers.
-const IDENTIFIERS: usize = 50;
 /// Small tables are tuned together with the numbers while there are at most this many weights.
 const MAX_NEWTON_TERMS: usize = 40;
 /// A slight pull towards 0, which keeps weights finite where the bands can be told apart exactly.
@@ -78,7 +76,7 @@ pub struct Sums<'a> {
     linear: Linear,
     tables: Vec<Table>,
     fit: Fit,
-    pull: Pull,
+    workspace: Workspace,
     models: Vec<Model>,
 }
 
@@ -140,7 +138,7 @@ impl<'a> Sums<'a> {
                 scores: Vec::new(),
             },
             tables: Vec::new(),
-            pull: Pull::default(),
+            workspace: Workspace::default(),
             models: Vec::new(),
             data,
             lead,
@@ -173,22 +171,31 @@ impl<'a> Sums<'a> {
         let (sweeps, steps) = if large.is_empty() { (1, 30) } else { (sweeps, 2) };
         for _ in 0..sweeps {
             for index in &large {
-                measure(&self.sample, &self.fit.scale, &self.linear.scores, &mut self.pull);
-                self.tables[*index].improve(&self.pull, [&mut self.linear.scores, &mut self.linear.offset]);
+                self.workspace.pull.measure(&self.sample, &self.fit.scale, &self.linear.scores);
+                self.tables[*index]
+                    .improve(&self.workspace.pull, [&mut self.linear.scores, &mut self.linear.offset]);
             }
             let effort = Effort { steps, bar: f64::INFINITY, ridge: RIDGE };
-            tune(&mut self.linear, &self.sample, &mut self.fit, &effort, &mut self.pull);
-            measure(&self.sample, &self.fit.scale, self.linear.scores(&self.fit.constants), &mut self.pull);
+            self.fit.assess(&mut self.linear, &self.sample, RIDGE, &mut self.workspace);
+            self.fit.tune(&mut self.linear, &self.sample, &effort, &mut self.workspace);
+            self.fit.assess(&mut self.linear, &self.sample, RIDGE, &mut self.workspace);
         }
     }
 
     /// Adds the term or table that promises most. False if none promises anything.
     fn extend(&mut self) -> bool {
-        let on_scores = self.pull.on_scores().collect_vec();
+        let on_scores = self.workspace.pull.on_scores();
         let terms = self.spare_terms.par_iter().map(|term| term.promise(&on_scores));
-        let tables = self.spare_tables.par_iter_mut().map(|table| table.promise(&on_scores) - TABLE_PRICE * table.attributes.len() as f64);
+        let tables = self
+            .spare_tables
+            .par_iter_mut()
+            .map(|table| table.promise(&on_scores) - TABLE_PRICE * table.attributes.len() as f64);
         let promises: Vec<_> = terms.chain(tables).collect();
-        let Some(best) = promises.iter().copied().position_max_by(f64::total_cmp).filter(|best| promises[*best] > 0.0) else { return false };
+        let Some(best) =
+            promises.iter().copied().position_max_by(f64::total_cmp).filter(|best| promises[*best] > 0.0)
+        else {
+            return false;
+        };
         match best.checked_sub(self.spare_terms.len()) {
             None => {
                 let term = self.spare_terms.swap_remove(best);
@@ -205,10 +212,11 @@ impl<'a> Sums<'a> {
 
     fn add_table(&mut self, table: Table) {
         let index = self.tables.len();
-        if table.len() >= IDENTIFIERS {
+        if table.holds_identifiers() {
             let column = table.commonness(&self.sample);
             let (centre, _) = moments(&self.sample, flat(&column).iter().map(|value| f64::from(*value)));
-            let column = column.into_iter().map(|lanes| lanes - centre as f32).collect();
+            let column =
+                column.into_iter().map(|lanes| Lanes(lanes.0.map(|value| value - centre as f32))).collect();
             self.add(Term { source: Source::Commonness { table: index, centre }, column });
         } else if self.linear.terms.len() + table.len() <= MAX_NEWTON_TERMS {
             for column in table.columns(&self.sample, RIDGE).collect_vec() {
@@ -241,9 +249,13 @@ impl<'a> Sums<'a> {
     }
 
     fn table(&self, index: usize) -> Formula {
-        let own = self.linear.terms.iter().zip(&self.fit.constants).filter_map(|(term, weight)| match term.source {
-            Source::Commonness { table, .. } | Source::Cell { table } if table == index => Some(f64::from(*weight)),
-            _ => None,
+        let own = self.linear.terms.iter().zip(&self.fit.constants).filter_map(|(term, weight)| {
+            match term.source {
+                Source::Commonness { table, .. } | Source::Cell { table } if table == index => {
+                    Some(f64::from(*weight))
+                }
+                _ => None,
+            }
         });
         match self.is_small(index) {
             true => self.tables[index].with_weights(own, RIDGE).formula(self.data, 0.0),
@@ -300,22 +312,15 @@ impl Term {
 
     /// The log-likelihood that one Newton step in this term would gain, less a price for its length.
     fn promise(&self, on_scores: &[(f32, f32)]) -> f64 {
-        let [mut slope, mut curve, mut cross, mut total] = [0.0, 0.0, 0.0, 1e-9];
-        for (value, (row_slope, row_curve)) in flat(&self.column).iter().zip(on_scores) {
-            slope += f64::from(value * row_slope);
-            curve += f64::from(value * value * row_curve);
-            cross += f64::from(value * row_curve);
-            total += f64::from(*row_curve);
-        }
+        let rows = flat(&self.column).iter().zip(on_scores);
+        let (slope, gain) = score_test(
+            rows.map(|(value, (slope, curve))| ((*value).into(), (*slope).into(), (*curve).into())),
+        );
         let price = match &self.source {
             Source::Variable { variable, .. } => 0.25 * variable.formula.nodes() as f64,
             _ => 0.0,
         };
-        if self.admits(-slope) {
-            slope * slope / (curve - cross * cross / total + 0.01) / 2.0 - price
-        } else {
-            f64::MIN
-        }
+        if self.admits(-slope) { gain - price } else { f64::MIN }
     }
 }
 

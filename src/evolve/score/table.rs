@@ -3,15 +3,19 @@
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::lanes::{Lanes, flat, flat_mut, ln};
-use super::likelihood::{Pull, Sample};
+use super::likelihood::{Pull, Sample, score_test};
 use crate::evolve::data::{Data, rounded};
+use crate::evolve::lanes::{Lanes, flat, flat_mut};
 use crate::policy::Kind;
 use crate::policy::syntax::{Formula, Weights};
 
 const MISSING: u32 = u32::MAX;
+/// A table with this many values is one of identifiers.
+const IDENTIFIERS: usize = 50;
+/// How much of what such a table promised on its own still counts later.
+const REMEMBERED: f64 = 0.02;
 /// The strengths of smoothing to choose from: the precision of a normal prior on each weight.
-const RIDGES: [f64; 3] = [0.03, 0.3, 2.0];
+const RIDGES: [f64; 3] = [0.03, 0.7, 2.0];
 /// Weights below this many logits are left out.
 const NEGLIGIBLE: f64 = 0.03;
 
@@ -27,6 +31,7 @@ pub struct Table {
     counts: Vec<f64>,
     weights: Vec<f64>,
     ridge: f64,
+    first_promise: Option<f64>,
 }
 
 impl Table {
@@ -56,11 +61,16 @@ impl Table {
             crowd: crowd as f64,
             counts,
             ridge: RIDGES[0],
+            first_promise: None,
         }
     }
 
     pub fn len(&self) -> usize {
         self.keys.len()
+    }
+
+    pub fn holds_identifiers(&self) -> bool {
+        self.len() >= IDENTIFIERS
     }
 
     /// The slope and curvature of the loss in each weight.
@@ -79,15 +89,26 @@ impl Table {
     pub fn promise(&mut self, on_scores: &[(f32, f32)]) -> f64 {
         let sums = self.sums(on_scores);
         let evidence = |ridge: &f64| {
-            let each = |(slope, curve): &(f64, f64)| slope * slope / (curve + ridge) - f64::from(ln((1.0 + curve / ridge) as f32));
+            let each =
+                |(slope, curve): &(f64, f64)| slope * slope / (curve + ridge) - libm::log1p(curve / ridge);
             sums.iter().map(each).sum::<f64>()
         };
-        self.ridge = RIDGES[RIDGES.iter().map(evidence).position_max_by(f64::total_cmp).unwrap_or(0)];
+        // Tables of identifiers overlap, so each of them may explain only a little.
+        let ridges = &RIDGES[if self.holds_identifiers() { self.attributes.len() } else { 0 }..];
+        self.ridge = ridges[ridges.iter().map(evidence).position_max_by(f64::total_cmp).unwrap_or(0)];
         let shared = self.cells.iter().map(|(position, slot)| {
             let (own, (slope, curve)) = (f64::from(on_scores[*position as usize].0), sums[*slot as usize]);
             own * (slope - own) / (curve + self.ridge)
         });
-        shared.sum::<f64>() / 2.0
+        let promise = shared.sum::<f64>() / 2.0;
+        if !self.holds_identifiers() {
+            return promise;
+        }
+        // Earlier tables have partly learned these rows by heart, which hides what this one knows.
+        let first = *self.first_promise.get_or_insert(promise);
+        let commonness =
+            sums.iter().zip(&self.counts).map(|((slope, curve), count)| (libm::log(*count), *slope, *curve));
+        promise.max(0.0) + REMEMBERED * first + score_test(commonness).1
     }
 
     /// A column for each value, for a table small enough to tune by Newton steps with a `ridge`.
@@ -106,7 +127,7 @@ impl Table {
 
     /// Takes one Newton step in every weight, and adds the change to each of `totals`.
     pub fn improve(&mut self, pull: &Pull, totals: [&mut [Lanes]; 2]) {
-        let sums = self.sums(&pull.on_scores().collect_vec());
+        let sums = self.sums(&pull.on_scores());
         // The members of a set move at once, so each takes only its share of the step.
         let step = |((slope, curve), weight): (&(f64, f64), &f64)| {
             (-(slope + self.ridge * weight) / (curve * self.crowd + self.ridge)).clamp(-2.0, 2.0)

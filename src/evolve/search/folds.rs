@@ -8,6 +8,9 @@ use crate::evolve::data::{Data, Row, thinned};
 use crate::evolve::familiar::Familiar;
 
 const FOLDS: usize = 5;
+/// With few examples, one dealing says as much about luck as about a search, so there are several.
+const DEALS: usize = 3;
+const MAX_REDEALT: usize = 2_000;
 /// Above this many examples, one fold says enough.
 const MAX_CROSS_VALIDATED: usize = 50_000;
 const MAX_TRAIN: usize = 200_000;
@@ -30,8 +33,8 @@ impl Fold {
         }
     }
 
-    /// The folds, and a sentence that says how they were made.
-    pub fn split(data: &Data, random: &mut Random) -> (Vec<Self>, String) {
+    /// The folds, and a sentence that says how they were made. An `ample` budget allows for more.
+    pub fn split(data: &Data, ample: bool, random: &mut Random) -> (Vec<Self>, String) {
         let mut rows = data.rows();
         rows.shuffle(random);
         let times = rows.iter().filter_map(|row| data.example(*row).time);
@@ -40,20 +43,22 @@ impl Fold {
             let newest = rows.split_off(rows.len() - rows.len().div_ceil(FOLDS));
             return (vec![Self::new(data, rows, newest)], "the newest fifth of the examples".to_owned());
         }
-        // Dealing the rows out band by band gives a rare band its share of every fold.
-        rows.sort_by_key(|row| data.band(*row));
         let count = FOLDS.min(rows.len());
-        let fold = |fold| {
-            let (held_out, train) =
-                rows.iter().enumerate().partition_map(|(place, row)| match place % count == fold {
-                    true => itertools::Either::Left(*row),
-                    false => itertools::Either::Right(*row),
-                });
-            Self::new(data, train, held_out)
-        };
-        match rows.len() > MAX_CROSS_VALIDATED {
-            true => (vec![fold(0)], "a random fifth of the examples".to_owned()),
-            false => ((0..count).map(fold).collect(), format!("every example in turn, in {count} folds")),
+        if rows.len() > MAX_CROSS_VALIDATED {
+            return (Self::deal(data, &mut rows, count, random).take(1).collect(), "a random fifth of the examples".to_owned());
         }
+        let deals = if ample && rows.len() <= MAX_REDEALT { DEALS } else { 1 };
+        let folds = (0..deals).flat_map(|_| Self::deal(data, &mut rows, count, random).collect_vec());
+        (folds.collect(), format!("every example in turn, in {count} folds"))
+    }
+
+    /// Dealing the rows out band by band gives a rare band its share of every fold.
+    fn deal(data: &Data, rows: &mut [Row], count: usize, random: &mut Random) -> impl Iterator<Item = Self> {
+        rows.shuffle(random);
+        rows.sort_by_key(|row| data.band(*row));
+        (0..count).map(move |fold| {
+            let part = |held| (0..rows.len()).filter(|place| (place % count == fold) == held).map(|place| rows[place]).collect();
+            Self::new(data, part(false), part(true))
+        })
     }
 }

@@ -69,7 +69,7 @@ pub fn paper(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Re
 
 pub fn front(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Result<Found, LearnError> {
     let tools = Tools::new(task, data)?;
-    let (folds, method) = Fold::split(data, random);
+    let (folds, method) = Fold::split(data, meter.is_ample(), random);
     let mut teams = folds.iter().map(|fold| Team::new(&tools, &fold.train, Vec::new())).collect_vec();
     // Finishing and reporting are not metered, so they are left some time.
     let meter = meter.share(0.92);
@@ -94,14 +94,18 @@ pub fn front(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Re
 
     // A warm start may do well in a family whose cold searches did not.
     let deepest = |family| trials.iter().map(|trial| trial.level).filter(|level| level.0 == family).max();
-    let warmed = task.warm.iter().flat_map(|program| Family::of(program)).filter_map(|family| deepest(*family)).collect_vec();
+    let warmed = task
+        .warm
+        .iter()
+        .flat_map(|program| Family::of(program))
+        .filter_map(|family| deepest(*family))
+        .collect_vec();
     let trials = trial::shortlist(trials, &warmed);
     let favourite = trial::best(&trials).ok_or_else(nothing_found)?.level.0;
     // The active version has seen the held-out rows, so only this last search may start from it.
-    let warm = task
-        .warm
-        .into_iter()
-        .flat_map(|program| Family::of(program).iter().map(|family| (*family, Model::new(program.clone(), 1.0, Vec::new()))));
+    let warm = task.warm.into_iter().flat_map(|program| {
+        Family::of(program).iter().map(|family| (*family, Model::new(program.clone(), 1.0, Vec::new())))
+    });
     let seeds =
         trials.iter().flat_map(|trial| trial.models.iter().map(|model| (trial.level.0, model.clone())));
     let rows = data.rows();

@@ -39,7 +39,11 @@ impl Family {
 
     /// The families that can start from `program`.
     pub fn of(program: &Program) -> &'static [Self] {
-        if matches!(program.otherwise, Answer::Score(_)) { &[Self::Formula] } else { &[Self::Rising, Self::Falling] }
+        if matches!(program.otherwise, Answer::Score(_)) {
+            &[Self::Formula]
+        } else {
+            &[Self::Rising, Self::Falling]
+        }
     }
 }
 
@@ -82,7 +86,12 @@ impl Plan {
     }
 
     pub fn of(levels: impl Iterator<Item = Level>, favourite: Family) -> Self {
-        let weight = |family| if family == favourite { 6.0 } else { 1.0 };
+        let weight = |family| match family {
+            _ if family == favourite => 6.0,
+            // A formula that lags after a short search may well lead after a longer one.
+            Family::Formula => 3.0,
+            _ => 1.0,
+        };
         Self(
             levels
                 .into_group_map()

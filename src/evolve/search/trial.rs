@@ -12,8 +12,9 @@ pub struct Trial {
     pub level: Level,
     /// One for each fold.
     pub models: Vec<Model>,
+    /// One for each held-out example.
     answers: Vec<Answered>,
-    /// Each answer's band as people chose it, and its cost.
+    /// Each held-out example's band as people chose it, and what its answers cost.
     costs: Vec<(usize, f64)>,
     cost: f64,
     nodes: usize,
@@ -54,10 +55,16 @@ impl Trial {
         // Under `review` the rates bound the mistakes, so what counts is each request not decided rightly.
         let thresholds = data.definition.review.map(|review| Thresholds::new(review, &answers, data));
         let cost = |answer: &Answered| match thresholds {
-            Some(thresholds) => f64::from(!thresholds.decides(answer, data) || answer.band != data.band(answer.row)),
+            Some(thresholds) => {
+                f64::from(!thresholds.decides(answer, data) || answer.band != data.band(answer.row))
+            }
             None => data.definition.costs.of(data.band(answer.row), answer.band),
         };
-        let costs = answers.iter().map(|answer| (data.band(answer.row), cost(answer))).collect_vec();
+        // An example that is held out several times is still one piece of evidence.
+        let mut by_row = vec![None; data.len()];
+        answers.iter().for_each(|answer| *by_row[answer.row as usize].get_or_insert(0.0) += cost(answer));
+        let costs = (0..).zip(by_row).filter_map(|(row, cost)| Some((data.band(row), cost?))).collect_vec();
+        answers.truncate(costs.len());
         let nodes = models.iter().map(|model| model.program.size().nodes).sum::<usize>() / models.len();
         Self { level, cost: costs.iter().map(|(_, cost)| cost).sum(), models, answers, costs, nodes }
     }
@@ -100,9 +107,15 @@ impl Trial {
 
     pub fn finalist(mut self, data: &Data, model: Model) -> Finalist {
         self.nodes = model.program.size().nodes;
-        let cost = |row| data.definition.costs.of(data.band(row).max(data.floor(row)), model.answer(data, row).band);
+        let cost =
+            |row| data.definition.costs.of(data.band(row).max(data.floor(row)), model.answer(data, row).band);
         let cost = data.rows().into_iter().map(cost).sum();
-        Finalist { flawless: cost == 0.0 && self.nodes <= data.len() && data.definition.review.is_none(), trial: self, model, cost }
+        Finalist {
+            flawless: cost == 0.0 && self.nodes <= data.len() && data.definition.review.is_none(),
+            trial: self,
+            model,
+            cost,
+        }
     }
 }
 
@@ -129,7 +142,10 @@ pub fn shortlist(trials: Vec<Trial>, also: &[Level]) -> Vec<Trial> {
     let close = |trial: &Trial| {
         trial.level.0 == best.level.0 && trial.is_within(best, 2.0) && trial.nodes <= 3 * best.nodes
     };
-    let keep = trials.iter().map(|trial| close(trial) || also.contains(&trial.level) || !is_dominated(trial, trials.iter())).collect_vec();
+    let keep = trials
+        .iter()
+        .map(|trial| close(trial) || also.contains(&trial.level) || !is_dominated(trial, trials.iter()))
+        .collect_vec();
     trials.into_iter().zip(keep).filter_map(|(trial, keep)| keep.then_some(trial)).collect()
 }
 
@@ -148,8 +164,14 @@ pub fn choose(mut finalists: Vec<Finalist>) -> Option<(Vec<(Model, Vec<Answered>
         finalists.iter().position(|finalist| finalist.flawless && finalist.trial.is_within(best, 2.0));
     let chosen = flawless.or_else(|| trials().position(|trial| trial.ties_with(best)))?;
     // The last search may have found a shorter version that does clearly better than its folds did.
-    let outdoes = |finalist: &Finalist| finalist.cost < CLEARLY * finalists[chosen].cost || (finalist.flawless && finalists[chosen].flawless);
-    let chosen = finalists[..chosen].iter().positions(outdoes).min_by(|one, other| finalists[*one].cost.total_cmp(&finalists[*other].cost)).unwrap_or(chosen);
+    let outdoes = |finalist: &Finalist| {
+        finalist.cost < CLEARLY * finalists[chosen].cost || (finalist.flawless && finalists[chosen].flawless)
+    };
+    let chosen = finalists[..chosen]
+        .iter()
+        .positions(outdoes)
+        .min_by(|one, other| finalists[*one].cost.total_cmp(&finalists[*other].cost))
+        .unwrap_or(chosen);
     let mut least = f64::INFINITY;
     let on_front = trials().enumerate().map(|(index, trial)| {
         let cheapest = trial.cost < least;
