@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::LearnError;
 use crate::policy::syntax::Condition;
-use crate::policy::{Definition, Example, Guardrails, Text, Value, quote};
+use crate::policy::{Definition, Example, Guardrails, Kind, Text, Value, quote};
 
 /// A position in [`Data`]. Lists of rows are kept in rising order, and so in order of band.
 pub type Row = u32;
@@ -113,6 +113,11 @@ impl<'a> Data<'a> {
 
     pub fn last_band(&self) -> usize {
         self.definition.last_band()
+    }
+
+    /// Whether there is more to do arithmetic on than ranks, for which rules and sums read better.
+    pub fn has_numbers(&self) -> bool {
+        self.definition.attributes.values().any(|attribute| attribute.kind == Kind::Number)
     }
 
     /// The numbers and ordinals.

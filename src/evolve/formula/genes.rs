@@ -134,8 +134,9 @@ impl Genetics {
     /// The genes that derive `formula`, where `variable` recognises the variables.
     pub fn encode(formula: &Formula, variable: &impl Fn(&Formula) -> Option<usize>) -> Option<Vec<Gene>> {
         let (mut genes, mut open) = (Vec::with_capacity(32), vec![formula]);
-        let mut add =
-            |choice: usize, number: f64| genes.push(Gene { codon: choice as Codon, number: number as f32, settled: false });
+        let mut add = |choice: usize, number: f64| {
+            genes.push(Gene { codon: choice as Codon, number: number as f32, settled: false })
+        };
         while let Some(formula) = open.pop() {
             match (variable(formula), formula) {
                 (Some(index), _) => add(CONSTANT + 1 + index, 1.0),
@@ -162,7 +163,10 @@ impl Genetics {
     /// Sensible initialisation, with constants of the order of 1.
     pub fn grow(&self, depth: usize, random: &mut Random) -> Vec<Gene> {
         let codons = self.grammar.grow(0, depth, false, random);
-        codons.into_iter().map(|codon| Gene { codon, number: random.random_range(-2.0..2.0), settled: false }).collect()
+        codons
+            .into_iter()
+            .map(|codon| Gene { codon, number: random.random_range(-2.0..2.0), settled: false })
+            .collect()
     }
 
     pub fn vary(&self, parent: &Tree, donor: &Tree, random: &mut Random) -> Option<Vec<Gene>> {

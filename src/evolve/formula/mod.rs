@@ -155,13 +155,19 @@ impl<'a> Formulas<'a> {
 
     /// Tunes a formula on all rows, then rounds its constants one by one while the others can make up for it.
     fn finish(&self, tuned: &Tuned, all_rows: &Tuner) -> Tuned {
-        let retune = |tree, reading: &Reading| all_rows.tune(tree, Some(reading), 40, f64::INFINITY).0.filter(|tuned| self.is_sound(tuned));
+        let retune = |tree, reading: &Reading| {
+            all_rows.tune(tree, Some(reading), 40, f64::INFINITY).0.filter(|tuned| self.is_sound(tuned))
+        };
         let Some(mut best) = retune(tuned.tree.clone(), &tuned.reading) else { return tuned.clone() };
         let bar = best.loss + ROUNDING_PRICE;
         for digits in 1..=2 {
             for node in best.tree.constants().collect_vec() {
                 let mut tree = best.tree.clone();
-                tree.genes[node] = Gene { number: rounded(tree.genes[node].number.into(), digits) as f32, settled: true, ..tree.genes[node] };
+                tree.genes[node] = Gene {
+                    number: rounded(tree.genes[node].number.into(), digits) as f32,
+                    settled: true,
+                    ..tree.genes[node]
+                };
                 best = retune(tree, &best.reading).filter(|rounded| rounded.loss <= bar).unwrap_or(best);
             }
         }

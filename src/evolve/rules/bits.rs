@@ -15,7 +15,12 @@ pub struct Bits {
 
 #[simd]
 fn count_ones<S: Simd>(_: S, one: &[u64], other: &[u64]) -> u64 {
-    one.iter().zip(other).map(|(one, other)| u64::from((one & other).count_ones())).sum()
+    // A plain loop, since an iterator's `sum` may be compiled apart, without the chosen instructions.
+    let mut count = 0;
+    for (one, other) in one.iter().zip(other) {
+        count += u64::from((one & other).count_ones());
+    }
+    count
 }
 
 fn count_both(one: &[u64], other: &[u64]) -> u64 {

@@ -26,6 +26,10 @@ use crate::policy::syntax::{Answer, Condition, Program, Rule};
 
 /// The price of a word at each level of the front, in mistakes. The last leaves no row unexplained.
 const WORD_PRICES: [f64; 5] = [20.0, 4.0, 1.0, 0.3, 0.04];
+/// One more level is the last list with its weak rules narrowed.
+const NARROWED: usize = WORD_PRICES.len();
+/// A rule that rests on at most this many rows is weak.
+const WEAK: u64 = 12;
 /// No person signs off more rules than this for one band.
 const MAX_RULES: usize = 400;
 /// The most rules for one band ahead of a score.
@@ -154,6 +158,24 @@ impl<'a> Lists<'a> {
         }
     }
 
+    /// The shortest rule for a few rows reaches far beyond them, so it gets every fact that they share.
+    fn narrow(&self, list: &mut List) {
+        let (atoms, mut open) = (&self.vocabulary.atoms, Bits::of(&self.rows));
+        for (_, rule) in list {
+            let covered;
+            (open, covered) = self.vocabulary.split(&open, rule);
+            let count = covered.count();
+            if count <= WEAK {
+                let shared = atoms
+                    .0
+                    .iter()
+                    .positions(|atom| atom.shape == Shape::Fact && covered.count_within(&atom.rows) == count);
+                *rule =
+                    Conjunction::new(rule.members().chain(shared.filter(|atom| self.usable[*atom])), atoms);
+            }
+        }
+    }
+
     fn improve(
         &self,
         level: usize,
@@ -188,7 +210,7 @@ impl<'a> Lists<'a> {
 
 impl Search for Lists<'_> {
     fn levels(&self) -> usize {
-        WORD_PRICES.len()
+        NARROWED + 1
     }
 
     fn adopt(&mut self, model: &Model) {
@@ -207,7 +229,12 @@ impl Search for Lists<'_> {
     fn advance(&mut self, wanted: &[bool], meter: &Meter, random: &mut Random) {
         let Some(grammar) = &self.vocabulary.grammar else { return };
         // Longer lists take longer to find, so each level gets twice the share of the one before.
-        let levels = wanted.iter().positions(|wanted| *wanted).collect_vec();
+        let levels = wanted
+            .iter()
+            .positions(|wanted| *wanted)
+            .map(|level| level.min(NARROWED - 1))
+            .dedup()
+            .collect_vec();
         for (done, level) in levels.iter().enumerate().take_while(|_| !meter.cancelled()) {
             let share = 1.0 / f64::from((1 << (levels.len() - done)) - 1);
             self.found[*level] = Some(self.improve(*level, grammar, &meter.share(share), random));
@@ -215,7 +242,7 @@ impl Search for Lists<'_> {
     }
 
     fn model(&self, level: usize) -> Option<Model> {
-        let stages = self.bands.iter().zip(self.found[level].as_ref()?);
+        let stages = self.bands.iter().zip(self.found[level.min(NARROWED - 1)].as_ref()?);
         let mut list =
             stages.flat_map(|(band, rules)| rules.iter().map(|rule| (*band, rule.clone()))).collect_vec();
         // A rule without conditions is the `otherwise`, and rules just ahead of it for its band are idle.
@@ -223,6 +250,9 @@ impl Search for Lists<'_> {
         let otherwise = end.map_or(*self.bands.last()?, |end| list[end].0);
         list.truncate(end.unwrap_or(list.len()));
         list.retain(|(band, _)| *band != otherwise);
+        if level == NARROWED {
+            self.narrow(&mut list);
+        }
         let Lead { rules, confidence: mut each, rest } = self.vocabulary.lead(&list, &self.rows, otherwise);
         each.push(confidence(rest.iter().map(|row| self.vocabulary.data.band(*row) == otherwise)));
         Some(Model::new(Program::new(rules, Answer::Band(otherwise)), 1.0, each))

@@ -142,8 +142,13 @@ pub fn simplified(formula: Formula) -> Formula {
             (Add | Minus, other, Constant(value)) if value < 0.0 => {
                 Formula::binary(if operator == Add { Minus } else { Add }, other, Constant(-value))
             }
-            (Add | Minus, other, Formula::Binary(product @ (Multiply | Divide), factor, rest)) if matches!(*factor, Constant(value) if value < 0.0) => {
-                let flipped = simplified(Formula::Binary(product, Box::new(Formula::Unary(Unary::Negate, factor)), rest));
+            (Add | Minus, other, Formula::Binary(product @ (Multiply | Divide), factor, rest)) if matches!(*factor, Constant(value) if value < 0.0) =>
+            {
+                let flipped = simplified(Formula::Binary(
+                    product,
+                    Box::new(Formula::Unary(Unary::Negate, factor)),
+                    rest,
+                ));
                 Formula::binary(if operator == Add { Minus } else { Add }, other, flipped)
             }
             (Add, other, Formula::Unary(Unary::Negate, rest)) => Formula::binary(Minus, other, *rest),

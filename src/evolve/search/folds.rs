@@ -45,7 +45,10 @@ impl Fold {
         }
         let count = FOLDS.min(rows.len());
         if rows.len() > MAX_CROSS_VALIDATED {
-            return (Self::deal(data, &mut rows, count, random).take(1).collect(), "a random fifth of the examples".to_owned());
+            return (
+                Self::deal(data, &mut rows, count, random).take(1).collect(),
+                "a random fifth of the examples".to_owned(),
+            );
         }
         let deals = if ample && rows.len() <= MAX_REDEALT { DEALS } else { 1 };
         let folds = (0..deals).flat_map(|_| Self::deal(data, &mut rows, count, random).collect_vec());
@@ -57,7 +60,12 @@ impl Fold {
         rows.shuffle(random);
         rows.sort_by_key(|row| data.band(*row));
         (0..count).map(move |fold| {
-            let part = |held| (0..rows.len()).filter(|place| (place % count == fold) == held).map(|place| rows[place]).collect();
+            let part = |held| {
+                (0..rows.len())
+                    .filter(|place| (place % count == fold) == held)
+                    .map(|place| rows[place])
+                    .collect()
+            };
             Self::new(data, part(false), part(true))
         })
     }

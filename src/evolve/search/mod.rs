@@ -27,6 +27,8 @@ use super::score::present;
 use super::{LearnError, Random, Task};
 use crate::policy::syntax::Program;
 
+const MANY: usize = 5_000;
+
 /// One family's search on one set of rows.
 pub trait Search {
     fn levels(&self) -> usize;
@@ -75,7 +77,8 @@ pub fn front(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Re
     let meter = meter.share(0.92);
 
     let (mut plan, mut trials) = (Plan::everything(&tools), Vec::new());
-    for share in if folds.len() > 1 { [0.25, 0.5] } else { [0.2, 0.35] } {
+    // With many examples the folds tell the levels apart early, and the last search needs the most.
+    for share in if data.len() > MANY { [0.2, 0.35] } else { [0.25, 0.5] } {
         let round = meter.share(share);
         for (index, team) in teams.iter_mut().enumerate() {
             team.advance(&plan, &round.share(1.0 / (folds.len() - index) as f64), false, random);

@@ -74,7 +74,7 @@ impl Plan {
             Tools::Own(..) => vec![Family::Grammar],
             Tools::Derived(vocabulary) => Family::ALL
                 .into_iter()
-                .filter(|family| *family != Family::Formula || !vocabulary.data.ordered().is_empty())
+                .filter(|family| *family != Family::Formula || vocabulary.data.has_numbers())
                 .collect(),
         };
         Self(
