@@ -31,7 +31,8 @@ const SIZES: [usize; 7] = [3, 7, 11, 15, 19, 24, 30];
 const MAX_SIZE: usize = SIZES[SIZES.len() - 1];
 /// How many formulas of one length are kept.
 const NICHE: usize = 5;
-const BROOD: usize = 256;
+/// Small broods take more steps early on, and large ones keep more threads busy later.
+const BROODS: (usize, usize) = (32, 256);
 /// The search runs on this many rows, and the results are tuned on more.
 const SEARCH_ROWS: usize = 1_000;
 const FINAL_ROWS: usize = 200_000;
@@ -47,6 +48,7 @@ pub struct Formulas<'a> {
     /// By length, the best first.
     niches: Vec<Vec<Tuned>>,
     models: Vec<Option<Model>>,
+    births: usize,
 }
 
 impl<'a> Formulas<'a> {
@@ -79,6 +81,7 @@ impl<'a> Formulas<'a> {
             tuner,
             niches: vec![Vec::new(); MAX_SIZE + 1],
             models: vec![None; SIZES.len()],
+            births: 0,
         })
     }
 
@@ -230,13 +233,15 @@ impl Search for Formulas<'_> {
         let demerit = |formulas: &Self| formulas.best(MAX_SIZE).map_or(f64::MAX, Tuned::demerit);
         let (mut record, mut idle) = (demerit(self), 0);
         while idle < meter.patience(12_000) {
+            let brood = (self.births / 16).clamp(BROODS.0, BROODS.1);
+            self.births += brood;
             let children: Vec<_> =
-                streams(random, BROOD).into_par_iter().map(|mut random| self.child(&mut random)).collect();
+                streams(random, brood).into_par_iter().map(|mut random| self.child(&mut random)).collect();
             meter.note(children.iter().map(|(_, work)| work * self.tuner.sample.count).sum());
             children.into_iter().filter_map(|(child, _)| child).for_each(|child| self.admit(child));
             (record, idle) =
-                if demerit(self) < record - 0.5 { (demerit(self), 0) } else { (record, idle + BROOD) };
-            if !meter.spend(BROOD) {
+                if demerit(self) < record - 0.5 { (demerit(self), 0) } else { (record, idle + brood) };
+            if !meter.spend(brood) {
                 break;
             }
         }

@@ -134,6 +134,7 @@ impl Tuner {
             inherited.into_iter().flat_map(|reading| [1.0, 0.2].map(|factor| reading.softened(factor)))
         {
             match assess(kernel, &reading) {
+                fit if fit.loss.is_nan() => return None,
                 fit if fit.loss < 1.2 * bar => return Some(fit),
                 fit => tried.push((fit.loss, reading)),
             }

@@ -144,7 +144,8 @@ fn measure<S: Simd>(simd: S, sample: &Sample, scale: &Scale, scores: &[Lanes], p
             let both = one / ((over + 1.0) * (under + 1.0));
             let (below, above, likelihood) = (both * (under + 1.0), both * (over + 1.0), both * share);
             let trust = weights * likelihood / (likelihood + floor);
-            loss -= weights * ln(likelihood + floor);
+            // The cut-off in `exp` would make a score of NaN fit every band, so it spoils the loss.
+            loss += scores * 0.0 - weights * ln(likelihood + floor);
             explained += trust;
             let (up, down) = (trust * over * below, trust * under * above);
             forces.up.store(up);
@@ -174,4 +175,29 @@ pub fn score_test(items: impl Iterator<Item = (f64, f64, f64)>) -> (f64, f64) {
     // The cuts take up the term's mean.
     let slope = along - cross / curves * slopes;
     (slope, slope * slope / (square - cross * cross / curves + 0.01) / 2.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_score_that_is_not_finite_never_looks_like_a_fit() {
+        let sample = Sample {
+            rows: vec![0; WIDTH],
+            weights: vec![Lanes([1.0; WIDTH])],
+            runs: vec![(0, 0..1)],
+            count: WIDTH,
+            last_band: 1,
+        };
+        let mut pull = Pull::default();
+        for score in [-3.0, f32::NAN, f32::NEG_INFINITY] {
+            pull.measure(
+                &sample,
+                &Scale { cuts: vec![0.0], noise: 0.01, even: false },
+                &[Lanes([score; WIDTH])],
+            );
+            assert_eq!(pull.loss.is_finite(), score.is_finite());
+        }
+    }
 }

@@ -13,7 +13,9 @@ const MISSING: u32 = u32::MAX;
 /// A table with this many values is one of identifiers.
 const IDENTIFIERS: usize = 50;
 /// How much of what such a table promised on its own still counts later.
-const REMEMBERED: f64 = 0.02;
+const REMEMBERED: f64 = 0.005;
+/// A gain from commonness rests on one weight, so it carries over to new rows better than others do.
+const COMMONNESS: f64 = 3.0;
 /// The strengths of smoothing to choose from: the precision of a normal prior on each weight.
 const RIDGES: [f64; 3] = [0.03, 0.7, 2.0];
 /// Weights below this many logits are left out.
@@ -93,9 +95,11 @@ impl Table {
                 |(slope, curve): &(f64, f64)| slope * slope / (curve + ridge) - libm::log1p(curve / ridge);
             sums.iter().map(each).sum::<f64>()
         };
-        // Tables of identifiers overlap, so each of them may explain only a little.
-        let ridges = &RIDGES[if self.holds_identifiers() { self.attributes.len() } else { 0 }..];
-        self.ridge = ridges[ridges.iter().map(evidence).position_max_by(f64::total_cmp).unwrap_or(0)];
+        self.ridge = match self.holds_identifiers() {
+            // Tables of identifiers overlap, so each of them may explain only a little.
+            true => 1.0 + self.attributes.len() as f64,
+            false => RIDGES[RIDGES.iter().map(evidence).position_max_by(f64::total_cmp).unwrap_or(0)],
+        };
         let shared = self.cells.iter().map(|(position, slot)| {
             let (own, (slope, curve)) = (f64::from(on_scores[*position as usize].0), sums[*slot as usize]);
             own * (slope - own) / (curve + self.ridge)
@@ -108,7 +112,7 @@ impl Table {
         let first = *self.first_promise.get_or_insert(promise);
         let commonness =
             sums.iter().zip(&self.counts).map(|((slope, curve), count)| (libm::log(*count), *slope, *curve));
-        promise.max(0.0) + REMEMBERED * first + score_test(commonness).1
+        promise.max(0.0) + REMEMBERED * first + COMMONNESS * score_test(commonness).1
     }
 
     /// A column for each value, for a table small enough to tune by Newton steps with a `ridge`.

@@ -17,7 +17,7 @@ use folds::Fold;
 pub use model::{Answered, Model, confidence};
 pub use review::Thresholds;
 use team::{Family, Plan, Team, Tools};
-use trial::Trial;
+use trial::{Finalist, Trial};
 
 use super::budget::Meter;
 use super::classic::{Classic, Language};
@@ -95,15 +95,12 @@ pub fn front(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Re
     }
     drop(teams);
 
-    // A warm start may do well in a family whose cold searches did not.
-    let deepest = |family| trials.iter().map(|trial| trial.level).filter(|level| level.0 == family).max();
-    let warmed = task
-        .warm
-        .iter()
-        .flat_map(|program| Family::of(program))
-        .filter_map(|family| deepest(*family))
-        .collect_vec();
-    let trials = trial::shortlist(trials, &warmed);
+    // The last search for a formula, or from a warm start, may do well where those of the folds did not.
+    let hopeful = task.warm.iter().flat_map(|program| Family::of(program)).chain([&Family::Formula]);
+    let deepest =
+        |family: &Family| trials.iter().map(|trial| trial.level).filter(|level| level.0 == *family).max();
+    let hopeful = hopeful.filter_map(deepest).collect_vec();
+    let trials = trial::shortlist(trials, &hopeful);
     let favourite = trial::best(&trials).ok_or_else(nothing_found)?.level.0;
     // The active version has seen the held-out rows, so only this last search may start from it.
     let warm = task.warm.into_iter().flat_map(|program| {
@@ -127,7 +124,7 @@ pub fn front(task: &Task, data: &Data, meter: &Meter, random: &mut Random) -> Re
         .collect();
     let (finalists, chosen) = trial::choose(finalists).ok_or_else(nothing_found)?;
     let familiar = Familiar::new(data, &rows);
-    let entry = |(model, held_out): (Model, Vec<Answered>)| {
+    let entry = |Finalist { model, trial: Trial { answers: held_out, .. }, .. }| {
         let program = match task.definition.review {
             Some(review) => Thresholds::new(review, &held_out, data).apply(model, data),
             None => model.program,

@@ -13,7 +13,7 @@ pub struct Trial {
     /// One for each fold.
     pub models: Vec<Model>,
     /// One for each held-out example.
-    answers: Vec<Answered>,
+    pub answers: Vec<Answered>,
     /// Each held-out example's band as people chose it, and what its answers cost.
     costs: Vec<(usize, f64)>,
     cost: f64,
@@ -22,10 +22,10 @@ pub struct Trial {
 
 /// A level's version as fitted on all examples.
 pub struct Finalist {
-    trial: Trial,
-    model: Model,
-    /// On all examples.
-    cost: f64,
+    pub trial: Trial,
+    pub model: Model,
+    /// Its mistakes on all examples plus its nodes, since a node can buy one mistake by rote.
+    burden: f64,
     /// It agrees with every example, and is too short to have learned them by heart.
     flawless: bool,
 }
@@ -106,22 +106,22 @@ impl Trial {
     }
 
     pub fn finalist(mut self, data: &Data, model: Model) -> Finalist {
+        let (costs, decides_all) = (data.definition.costs, data.definition.review.is_none());
+        let cost = |row| costs.of(data.band(row).max(data.floor(row)), model.answer(data, row).band);
+        let mistakes = data.rows().into_iter().map(cost).sum::<f64>() / costs.under.midpoint(costs.over);
         self.nodes = model.program.size().nodes;
-        let cost =
-            |row| data.definition.costs.of(data.band(row).max(data.floor(row)), model.answer(data, row).band);
-        let cost = data.rows().into_iter().map(cost).sum();
         Finalist {
-            flawless: cost == 0.0 && self.nodes <= data.len() && data.definition.review.is_none(),
+            flawless: decides_all && mistakes == 0.0 && self.nodes <= data.len(),
+            burden: if decides_all { mistakes + self.nodes as f64 } else { f64::INFINITY },
             trial: self,
             model,
-            cost,
         }
     }
 }
 
 /// Two levels are as good as each other within this many standard errors.
 const NOISE: f64 = 1.0;
-/// A cost below this share of another is clearly lower.
+/// A burden below this share of another is clearly lower.
 const CLEARLY: f64 = 0.9;
 
 fn cheaper(one: &Trial, other: &Trial) -> std::cmp::Ordering {
@@ -149,37 +149,40 @@ pub fn shortlist(trials: Vec<Trial>, also: &[Level]) -> Vec<Trial> {
     trials.into_iter().zip(keep).filter_map(|(trial, keep)| keep.then_some(trial)).collect()
 }
 
-/// The front of size against held-out cost, and the position of the version to offer.
-///
-/// That is the shortest one that ties with the best. Where a close rival agrees with every example,
-/// people are consistent, so a shorter version's mistakes are no noise and the rival is offered.
-#[expect(clippy::type_complexity, reason = "used once, by the caller that takes it apart")]
-pub fn choose(mut finalists: Vec<Finalist>) -> Option<(Vec<(Model, Vec<Answered>)>, usize)> {
+/// The position of the version to offer, among finalists from short to long.
+fn offer(finalists: &[Finalist]) -> Option<usize> {
+    let shortest_tie = |among: &dyn Fn(&Finalist) -> bool| {
+        let trials = finalists.iter().filter(|finalist| among(finalist)).map(|finalist| &finalist.trial);
+        let best = trials.min_by(|one, other| cheaper(one, other))?;
+        finalists.iter().position(|finalist| among(finalist) && finalist.trial.ties_with(best))
+    };
+    let best = finalists.iter().map(|finalist| &finalist.trial).min_by(|one, other| cheaper(one, other))?;
+    // Where a close rival agrees with every example, people are consistent, and mistakes are no noise.
+    let flawless = shortest_tie(&|finalist| finalist.flawless && finalist.trial.is_within(best, 2.0));
+    let chosen = flawless.or_else(|| shortest_tie(&|_| true))?;
+    // The last search has more time and a head start, so it may find what its folds did not.
+    let lightest = finalists.iter().position_min_by(|one, other| one.burden.total_cmp(&other.burden))?;
+    let (found, usual) = (&finalists[lightest], &finalists[chosen]);
+    let as_right = found.burden - found.trial.nodes as f64 <= usual.burden - usual.trial.nodes as f64;
+    Some(if as_right && found.burden < CLEARLY * usual.burden { lightest } else { chosen })
+}
+
+/// The front of size against held-out cost, and the position in it of the version to offer.
+pub fn choose(mut finalists: Vec<Finalist>) -> Option<(Vec<Finalist>, usize)> {
     finalists.sort_by(|one, other| {
         one.trial.nodes.cmp(&other.trial.nodes).then(cheaper(&one.trial, &other.trial))
     });
-    let trials = || finalists.iter().map(|finalist| &finalist.trial);
-    let best = trials().min_by(|one, other| cheaper(one, other))?;
-    let flawless =
-        finalists.iter().position(|finalist| finalist.flawless && finalist.trial.is_within(best, 2.0));
-    let chosen = flawless.or_else(|| trials().position(|trial| trial.ties_with(best)))?;
-    // The last search may have found a shorter version that does clearly better than its folds did.
-    let outdoes = |finalist: &Finalist| {
-        finalist.cost < CLEARLY * finalists[chosen].cost || (finalist.flawless && finalists[chosen].flawless)
-    };
-    let chosen = finalists[..chosen]
-        .iter()
-        .positions(outdoes)
-        .min_by(|one, other| finalists[*one].cost.total_cmp(&finalists[*other].cost))
-        .unwrap_or(chosen);
+    let chosen = offer(&finalists)?;
     let mut least = f64::INFINITY;
-    let on_front = trials().enumerate().map(|(index, trial)| {
+    let on_front = finalists.iter().enumerate().map(|(index, Finalist { trial, model, .. })| {
         let cheapest = trial.cost < least;
         least = least.min(trial.cost);
-        index == chosen || (cheapest && finalists[index].model.program != finalists[chosen].model.program)
+        index == chosen || (cheapest && model.program != finalists[chosen].model.program)
     });
     let on_front = on_front.collect_vec();
     let position = on_front[..chosen].iter().filter(|kept| **kept).count();
-    let front = finalists.into_iter().zip(on_front).filter(|(_, kept)| *kept);
-    Some((front.map(|(finalist, _)| (finalist.model, finalist.trial.answers)).collect(), position))
+    Some((
+        finalists.into_iter().zip(on_front).filter_map(|(finalist, kept)| kept.then_some(finalist)).collect(),
+        position,
+    ))
 }
