@@ -2,12 +2,11 @@
 
 DATA holds a folder for each public set, with definition.json, train.csv and test.csv.
 The parts are `public`, `generated`, `review`, `speed` and `million`; the default is all.
-It needs `pip install -r benches/requirements.txt`.
+It needs GNU time and `pip install -r benches/requirements.txt`.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import tempfile
 import time
@@ -26,6 +25,7 @@ from generated import Problem
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = ROOT / "target/release/riskband"
+TIME = ["/usr/bin/time", "--format", "%U %S %M", "--output", "usage"]
 PUBLIC = "fuzzy-mls-noisy fuzzy-mls-grid university healthcare edocument dlbac-u4k amazon swd esl car".split()
 
 
@@ -47,17 +47,13 @@ def run(problem: Problem, seed: int, *flags: str) -> Run:
         problem.test.to_csv(folder / "test.csv", index=False)
         infer = f"infer train.csv --definition definition.json --seed {seed} --out v.json --json".split()
         started = time.monotonic()
-        with (folder / "learned.json").open("w") as out:
-            child = subprocess.Popen([PROGRAM, *infer, *flags], cwd=folder, stdout=out, stderr=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
+        printed = subprocess.check_output([*TIME, PROGRAM, *infer, *flags], cwd=folder, stderr=subprocess.DEVNULL)
         wall = time.monotonic() - started
-        if status != 0:
-            raise RuntimeError(f"riskband infer failed on {problem.name}")
+        user, system, kilobytes = map(float, (folder / "usage").read_text().split())
         decide = "decide test.csv --version v.json --json".split()
         decided = json.loads(subprocess.check_output([PROGRAM, *decide], cwd=folder))
-        learned = json.loads((folder / "learned.json").read_text())
-    cpu = usage.ru_utime + usage.ru_stime
-    return Run(learned, pd.DataFrame(decided["decisions"]), decided["agreement"], cpu, wall, usage.ru_maxrss / 1024)
+    decisions = pd.DataFrame(decided["decisions"])
+    return Run(json.loads(printed), decisions, decided["agreement"], user + system, wall, kilobytes / 1024)
 
 
 def public(data: Path, name: str, fold: int | None = None) -> Problem:

@@ -317,6 +317,13 @@ fn the_report_names_giveaways_contradictions_and_disagreements_and_holds_out_the
 }
 
 #[test]
+fn the_report_names_values_that_differ_only_in_case() {
+    let world = World::new("team: {type: category}", TWO, "otherwise deny");
+    let examples = examples::read(b"team,band\nsales,0\nSales,0\nlegal,1", &world.definition).unwrap().rows;
+    assert!(world.learn(&examples).report.warnings[0].contains("\"sales\" and \"Sales\""));
+}
+
+#[test]
 fn odd_little_sets_are_learned_without_a_panic() {
     let attributes = "n: {type: number, optional: true}, c: {type: category, optional: true, open: true}, s: {type: set}, b: {type: boolean, optional: true}";
     for (count, seed) in itertools::iproduct!([2, 3, 5, 17], 0..6) {

@@ -22,6 +22,17 @@ pub fn warnings(data: &Data) -> Vec<String> {
     let mut warnings = absent
         .map(|(_, name)| format!("No example has the band {}, so where it begins is a guess.", quote(name)))
         .collect_vec();
+    for (attribute, coded) in data.coded.iter().enumerate() {
+        let mut spellings = foldhash::HashMap::<Text, &Text>::default();
+        let twins = coded
+            .values
+            .iter()
+            .find_map(|value| Some((spellings.insert(value.to_lowercase(), *value)?, value)));
+        warnings.extend(twins.map(|(one, other)| {
+            let (name, one, other) = (quote(definition.name(attribute)), quote(one), quote(other));
+            format!("{name} has values that differ only in letter case, such as {one} and {other}. They count as different.")
+        }));
+    }
     if definition.attributes.len() > 1 && data.len() >= MIN_LOOKED_AT {
         let rows = thinned(&all, MAX_LOOKED_AT);
         warnings.par_extend((0..definition.attributes.len()).into_par_iter().filter_map(|attribute| {
