@@ -5,7 +5,7 @@
 //! - doors: [`cli`], [`http`]
 //! - use cases: [`service`], [`jobs`]
 //! - state: [`store`]
-//! - engines, in plain synchronous Rust: [`policy`], [`evolve`], [`input`]
+//! - engines, in plain synchronous Rust: [`policy`], [`evolve`], [`misuse`], [`input`]
 
 pub mod cli;
 pub mod config;
@@ -13,6 +13,7 @@ pub mod evolve;
 pub mod http;
 pub mod input;
 pub mod jobs;
+pub mod misuse;
 pub mod policy;
 pub mod service;
 pub mod store;

@@ -22,7 +22,7 @@ pub struct Decide {
     /// A file that `infer` wrote, or a typed version
     #[arg(long, value_name = "FILE")]
     version: PathBuf,
-    /// The definition of a typed version
+    /// The definition of a typed version; for a learned one, the guardrails to apply
     #[arg(long, value_name = "FILE")]
     definition: Option<PathBuf>,
     /// Print one JSON document
@@ -48,11 +48,12 @@ struct Decided<'a> {
 impl Decide {
     pub fn run(self) -> Result<()> {
         let file = files::version::<IgnoredAny>(&self.version)?;
-        let definition = self.definition.as_deref().map(files::definition).transpose()?.or(file.definition);
-        let definition = definition
-            .with_context(|| format!("{} holds no definition; pass --definition", self.version.display()))?;
-        let decider = Decider::new(definition.clone(), &file.source, &definition)
-            .with_context(|| format!("{}: source", self.version.display()))?;
+        // As in the service, a version stays bound to its own definition, under the current guardrails.
+        let given = self.definition.as_deref().map(files::definition).transpose()?;
+        let lacking = || format!("{} holds no definition; pass --definition", self.version.display());
+        let definition = file.definition.or(given.clone()).with_context(lacking)?;
+        let decider = Decider::new(definition.clone(), &file.source, given.as_ref().unwrap_or(&definition));
+        let decider = decider.with_context(|| format!("{}: source", self.version.display()))?;
 
         let (bytes, mut decisions, mut pairs) = (files::read(&self.requests)?, Vec::new(), Vec::new());
         let lines = bytes.iter().filter(|byte| **byte == b'\n').count();

@@ -3,9 +3,10 @@
 use std::fs::Permissions;
 use std::io::{BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -29,6 +30,18 @@ pub struct VersionFile<R = Report> {
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("can't read {}", path.display()))
+}
+
+/// `path` itself or, for a directory, every file below it in order of name.
+pub fn below(path: &Path) -> Result<Vec<PathBuf>> {
+    let entries = walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
+    let files = entries.filter_ok(|entry| {
+        entry.file_type().is_file() || (entry.depth() == 0 && !entry.file_type().is_dir())
+    });
+    files
+        .map_ok(walkdir::DirEntry::into_path)
+        .collect::<Result<_, _>>()
+        .map_err(|error| anyhow::anyhow!("can't read {}: {error}", path.display()))
 }
 
 pub fn named(path: &Path) -> impl Fn() -> String {

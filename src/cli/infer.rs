@@ -135,10 +135,7 @@ impl Infer {
             settings: &settings,
             warm: warm.as_ref(),
         };
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.threads.map_or(0, |threads| threads.get().into()))
-            .build()?;
-        let learned = pool.install(|| evolve::learn(&task, &watcher));
+        let learned = super::threads(self.threads)?.install(|| evolve::learn(&task, &watcher));
         bar.finish_and_clear();
         deliver(learned?, definition, &self.out, self.json)
     }

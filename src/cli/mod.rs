@@ -1,14 +1,19 @@
 //! The command line. Each command parses its input, makes one call and presents the result.
 
 mod decide;
+mod detect;
 mod files;
 mod infer;
 mod report;
 mod serve;
+mod trail;
 
+use std::num::NonZeroU16;
 use std::process::ExitCode;
+use std::str::FromStr;
 
 use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 /// Learns access policy from the decisions that people make, and serves it.
 #[derive(Parser)]
@@ -24,6 +29,10 @@ pub enum Command {
     Pick(infer::Pick),
     /// Decide a file of requests with a version
     Decide(decide::Decide),
+    /// Show how log files are read
+    Trail(trail::Inspect),
+    /// Find known attacks in log files; exits with 1 if there are any, and 3 if there may be
+    Detect(Box<detect::Detect>),
 }
 
 impl Command {
@@ -34,7 +43,22 @@ impl Command {
             Self::Infer(command) => command.run()?,
             Self::Pick(command) => command.run()?,
             Self::Decide(command) => command.run()?,
+            Self::Trail(command) => command.run()?,
+            Self::Detect(command) => return command.run(),
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Parses a flag as an enum, whose names then show in the help and in errors.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// With no count, a thread for each core.
+fn threads(count: Option<NonZeroU16>) -> anyhow::Result<rayon::ThreadPool> {
+    Ok(rayon::ThreadPoolBuilder::new().num_threads(count.map_or(0, |count| count.get().into())).build()?)
 }

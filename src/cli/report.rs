@@ -17,6 +17,13 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// A log's text with its control characters spelled out, so that it can't steer the terminal.
+pub fn plain(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}
+
 /// A table whose first column names its rows, and whose others hold figures.
 pub fn table<C: ToString>(
     header: impl IntoIterator<Item = C>,

@@ -7,7 +7,10 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use super::Settings;
+use super::{Preset, Settings};
+
+/// How many rows a user's grammar is evaluated on in all, unless the user says otherwise.
+const MAX_CLASSIC_ROWS: f64 = 1e9;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
@@ -73,7 +76,9 @@ impl<'a> Budget<'a> {
 fn ceiling(settings: &Settings, examples: usize) -> f64 {
     if settings.is_classic() {
         let engine = settings.engine();
-        return (engine.population * (engine.generations + 1)) as f64;
+        let births = (engine.population * (engine.generations + 1)) as f64;
+        let as_told = settings.preset == Preset::Paper || settings.generations.is_some();
+        return if as_told { births } else { births.min(MAX_CLASSIC_ROWS / examples as f64) };
     }
     let rows = examples as f64;
     let each = 1e-5 + 2.5e-8 * rows.min(1_000.0) + 5e-9 * rows;

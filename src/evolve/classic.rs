@@ -128,18 +128,25 @@ impl<'a> Classic<'a> {
 
     fn founder(&self, index: usize, random: &mut Random) -> Genome {
         let (grammar, engine) = (&self.language.grammar, self.engine);
-        match engine.initialisation {
+        let (mut genome, tail) = match engine.initialisation {
             Initialisation::Random => {
-                let length = random.random_range(engine.min_length..=engine.max_length);
-                (0..length).map(|_| random.random_range(0..1 << grammar.codon_bits())).collect()
-            }
-            Initialisation::Sensible if index.is_multiple_of(2) => {
-                grammar.grow(0, engine.max_depth, true, random)
+                (Genome::new(), random.random_range(engine.min_length..=engine.max_length))
             }
             Initialisation::Sensible => {
-                grammar.grow(0, random.random_range(1..=engine.max_depth), false, random)
+                let full = index.is_multiple_of(2);
+                let grown = grammar.grow(
+                    0,
+                    if full { engine.max_depth } else { random.random_range(1..=engine.max_depth) },
+                    full,
+                    random,
+                );
+                // Without unused codons, any change that lengthens the derivation would have to wrap.
+                let tail = grown.len().div_ceil(2);
+                (grown, tail)
             }
-        }
+        };
+        genome.extend((0..tail).map(|_| random.random_range(0..1 << grammar.codon_bits())));
+        genome
     }
 
     fn offspring(&self, count: usize, random: &mut Random) -> Vec<Genome> {

@@ -30,6 +30,12 @@ use crate::policy::{Definition, Example};
 /// A portable generator: the same seed gives the same numbers everywhere.
 pub type Random = rand_pcg::Pcg64Mcg;
 
+/// The positions of the set bits of a word.
+pub fn bits(word: u64) -> impl Iterator<Item = usize> {
+    let rest = std::iter::successors(Some(word), |word| Some(word & word.wrapping_sub(1)));
+    rest.take_while(|word| *word != 0).map(|word| word.trailing_zeros() as usize)
+}
+
 /// Independent generators for `count` candidates, to be used on any thread.
 fn streams(random: &mut Random, count: usize) -> Vec<Random> {
     (0..count).map(|_| Random::from_rng(random)).collect()

@@ -120,7 +120,11 @@ impl Settings {
         Engine {
             population: self.population.unwrap_or(1024),
             generations: self.generations.unwrap_or(500),
-            initialisation: self.initialisation.unwrap_or(Initialisation::Sensible),
+            initialisation: self.initialisation.unwrap_or(if paper {
+                Initialisation::Random
+            } else {
+                Initialisation::Sensible
+            }),
             crossover: self.crossover.unwrap_or(if paper {
                 Crossover::OnePoint
             } else {
@@ -149,7 +153,27 @@ impl Settings {
             "give seconds or evaluations, not both",
         )?;
 
+        let budgeted = self.seconds.is_some() || self.evaluations.is_some();
+        require(
+            !budgeted || self.generations.is_none(),
+            "generations",
+            "give generations or a budget, not both",
+        )?;
+
         let engine = self.engine();
+        let classic_only = |field| {
+            require(
+                self.is_classic(),
+                field,
+                "this applies only to the paper preset or a grammar of your own",
+            )
+        };
+        let variants = [
+            ("initialisation", self.initialisation.is_some()),
+            ("crossover", self.crossover.is_some()),
+            ("fitness", self.fitness.is_some()),
+        ];
+        variants.into_iter().filter(|(_, given)| *given).try_for_each(|(field, _)| classic_only(field))?;
         let count = |value: Option<usize>| value.map(|value| value as f64);
         for (field, value, range) in [
             ("population", count(self.population), 2.0..=100_000.0),
@@ -161,16 +185,9 @@ impl Settings {
             ("min_length", count(self.min_length), 1.0..=engine.max_length as f64),
             ("max_length", count(self.max_length), engine.min_length as f64..=1_000.0),
             ("max_depth", count(self.max_depth), 1.0..=30.0),
-            ("initialisation", self.initialisation.map(|_| 0.0), 0.0..=0.0),
-            ("crossover", self.crossover.map(|_| 0.0), 0.0..=0.0),
-            ("fitness", self.fitness.map(|_| 0.0), 0.0..=0.0),
         ] {
             let Some(value) = value else { continue };
-            require(
-                self.is_classic(),
-                field,
-                "this applies only to the paper preset or a grammar of your own",
-            )?;
+            classic_only(field)?;
             require(
                 range.contains(&value),
                 field,

@@ -3,18 +3,18 @@
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
-use futures_util::StreamExt;
+use axum::http::{HeaderMap, header};
+use futures_util::{Stream, TryStreamExt};
 use serde::de::DeserializeOwned;
 use std::time::Duration;
 
 use super::{Problem, Reply};
 use crate::input::{self, document};
-use crate::service::{Error, blocking};
+use crate::service::{BodyError, Error, blocking};
 
 pub const MIB: usize = 1 << 20;
 /// Enough for a version with a million weights.
-const MAX_DOCUMENT: usize = 32 * MIB;
+pub const MAX_DOCUMENT: usize = 32 * MIB;
 const MAX_REQUESTS: usize = 8 * MIB;
 /// How long a client may pause while it sends a body.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
@@ -44,27 +44,29 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// Reads a body of at most `limit` bytes. A declared length above that is refused unread.
+/// A body of at most `limit` bytes. A declared length above that is refused unread.
+pub fn stream(body: Body, limit: usize) -> Result<impl Stream<Item = Result<Bytes, Error>>, BodyError> {
+    let too_large = move || BodyError::TooLarge(limit / MIB);
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    Ok(futures_util::stream::try_unfold(
+        (body.into_data_stream(), limit),
+        move |(mut chunks, left)| async move {
+            let next = tokio::time::timeout(MAX_PAUSE, chunks.try_next())
+                .await
+                .map_err(|_| BodyError::Stalled(MAX_PAUSE.as_secs()))?;
+            let Some(chunk) = next.map_err(|_| BodyError::CutShort)? else { return Ok(None) };
+            let left = left.checked_sub(chunk.len()).ok_or_else(too_large)?;
+            Ok(Some((chunk, (chunks, left))))
+        },
+    ))
+}
+
 pub async fn read(body: Body, limit: usize) -> Reply<Bytes> {
-    let too_large = || {
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("this route takes at most {} MiB", limit / MIB))
-    };
-    let declared = usize::try_from(body.size_hint().lower())
-        .ok()
-        .filter(|length| *length <= limit)
-        .ok_or_else(too_large)?;
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::with_capacity(declared));
-    let stalled = |_| {
-        Problem::new(
-            StatusCode::REQUEST_TIMEOUT,
-            format!("the body stalled for {} seconds", MAX_PAUSE.as_secs()),
-        )
-    };
-    while let Some(chunk) = tokio::time::timeout(MAX_PAUSE, chunks.next()).await.map_err(stalled)? {
-        let chunk = chunk.map_err(|_| Problem::new(StatusCode::BAD_REQUEST, "the body was cut short"))?;
-        if bytes.len() + chunk.len() > limit {
-            return Err(too_large());
-        }
+    let (declared, mut chunks) = (body.size_hint().lower() as usize, std::pin::pin!(stream(body, limit)?));
+    let mut bytes = Vec::with_capacity(declared);
+    while let Some(chunk) = chunks.try_next().await? {
         bytes.extend(&*chunk);
     }
     Ok(bytes.into())

@@ -1,6 +1,8 @@
 //! The HTTP API. A handler extracts, makes one call to the service, and shapes the answer.
 
 mod access;
+mod audits;
+mod catalogues;
 mod decisions;
 mod examples;
 mod extract;
@@ -10,6 +12,7 @@ mod observe;
 mod operations;
 mod policies;
 mod problem;
+mod trails;
 mod versions;
 
 use std::sync::Arc;
@@ -75,6 +78,9 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle) -> Router {
         policies::routes(),
         versions::routes(),
         examples::routes(),
+        trails::routes(),
+        catalogues::routes(),
+        audits::routes(),
         jobs::routes(),
         keys::routes(),
         operations::routes(),

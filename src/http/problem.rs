@@ -7,7 +7,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::input::Place;
-use crate::service::Error;
+use crate::input::trail::TrailError;
+use crate::service::{BodyError, Error};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -57,6 +58,10 @@ impl<E: Into<Error>> From<E> for Problem {
             Error::Invalid { .. } | Error::Document(_) | Error::Input(_) | Error::Syntax(_) => {
                 StatusCode::UNPROCESSABLE_ENTITY
             }
+            Error::Trail(_) | Error::Catalogue(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Body(BodyError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::Body(BodyError::Stalled(_)) => StatusCode::REQUEST_TIMEOUT,
+            Error::Body(BodyError::CutShort) => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
@@ -74,7 +79,7 @@ impl<E: Into<Error>> From<E> for Problem {
                 (at.field, at.line, at.column) =
                     (Some("source".to_owned()), Some(error.line as u64), Some(error.column.into()))
             }
-            Error::Input(error) => {
+            Error::Input(error) | Error::Trail(TrailError::File { error, .. }) => {
                 at.column = error.column.map(Into::into);
                 (at.row, at.line) = match error.place {
                     Some(Place::Row { row, line }) => (Some(row), Some(line)),

@@ -11,7 +11,7 @@ pub struct Marks {
 
 impl Marks {
     pub fn notice(&mut self, text: &str) {
-        match decimal_mark(text) {
+        match decimal_mark(text).filter(|_| number(text, |_| None).is_ok()) {
             Some('.') => self.point = true,
             Some(_) => self.comma = true,
             None => {}

@@ -68,16 +68,18 @@ pub fn read(bytes: &[u8], definition: &Definition) -> Result<Examples, InputErro
 /// The record's band, or `None` where its word means "skip".
 fn band(record: &Record, definition: &Definition) -> Result<Option<usize>, InputError> {
     let map = &definition.table.map;
-    let band = match table::lookup(map.keys(), &record.band) {
+    let band = match table::lookup(map.keys(), &record.band).filter(|_| record.mapped) {
         Some(index) => map[index].as_deref().map(|band| definition.band(band)).transpose(),
         None if record.band.is_empty() => Err("the band is missing".to_owned()),
-        None => definition.band(&record.band).map(Some).map_err(|message| match map.is_empty() {
-            true => message,
-            false => format!(
-                "{} is not in table.map, which has {}",
-                quote(&record.band),
-                choices(map.keys().map(String::as_str))
-            ),
+        None => definition.band(&record.band).map(Some).map_err(|message| {
+            match map.is_empty() || !record.mapped {
+                true => message,
+                false => format!(
+                    "{} is not in table.map, which has {}",
+                    quote(&record.band),
+                    choices(map.keys().map(String::as_str))
+                ),
+            }
         }),
     };
     band.map_err(|message| {

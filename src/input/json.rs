@@ -18,8 +18,6 @@ pub struct Object<'a>(pub Vec<(Cow<'a, str>, &'a RawValue)>);
 
 impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
         struct Entries;
 
         impl<'de> Visitor<'de> for Entries {
@@ -31,8 +29,14 @@ impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut entries = Vec::new();
-                while let Some((Key(key), value)) = map.next_entry()? {
-                    entries.push((key, value));
+                while let Some((key, value)) = map.next_entry::<&RawValue, _>()? {
+                    // A key with a broken escape names nothing, and must not hide its neighbours.
+                    let written = &key.get()[1..key.get().len() - 1];
+                    let unescaped = written
+                        .contains('\\')
+                        .then(|| serde_json::from_str::<String>(key.get()).ok())
+                        .flatten();
+                    entries.push((unescaped.map_or(written.into(), Cow::from), value));
                 }
                 Ok(Object(entries))
             }
@@ -71,13 +75,20 @@ impl<'a> Object<'a> {
     pub fn request<'d>(&self, definition: &'d Definition, mut ignore: impl FnMut(&str)) -> Request<'d> {
         let mut request = Request::new(definition);
         self.walk(&mut |name, raw| {
-            if raw.get().starts_with('{') && request.wants(&format!("{name}.")) {
+            let (nested, declared) = (raw.get().starts_with('{'), definition.attributes.get_full(name));
+            if nested && request.wants(&format!("{name}."), declared.is_none()) {
                 return true;
             }
-            if let Some((index, _, attribute)) = definition.attributes.get_full(name) {
+            if let Some((index, _, attribute)) = declared {
                 let read = value(attribute, raw);
-                let shown = if read.is_err() { word(raw) } else { None };
-                request.give(index, shown.as_deref().unwrap_or(raw.get()), read);
+                // What is inside an object or array may be anything, so the log does not keep it.
+                let shown = match raw.get().as_bytes()[0] {
+                    _ if read.is_ok() => Text::default(),
+                    b'{' => "{…}".into(),
+                    b'[' => "[…]".into(),
+                    _ => cell(raw),
+                };
+                request.give(index, &shown, read);
             } else {
                 ignore(name);
                 if let Some(identity) = request.identity(name) {

@@ -8,6 +8,7 @@ pub mod propose;
 mod records;
 pub mod table;
 pub mod time;
+pub mod trail;
 
 use std::borrow::Cow;
 use std::fmt;

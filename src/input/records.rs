@@ -22,6 +22,8 @@ pub struct Record<'d> {
     pub band: Text,
     pub id: Text,
     pub time: Text,
+    /// The band stands in the export's own column, whose words `table.map` explains.
+    pub mapped: bool,
 }
 
 /// What the file's columns were, beside the declared ones.
@@ -134,7 +136,7 @@ fn from_table<'d>(
         }
         let [band, id, time] =
             [band, id, time].map(|column| column.map_or("", |column| table::cell(&row[column])).into());
-        visit(Record { place, request, band, id, time })
+        visit(Record { place, request, band, id, time, mapped: own_band.is_some() })
     })?;
     Ok(found)
 }
@@ -192,8 +194,9 @@ fn from_json<'d>(
         let plain = ["band", "id", "time"]
             .map(|name| Some(name).filter(|name| *name == "band" || attributes.is_some()));
         let mut fields: [Option<Text>; 3] = Default::default();
-        let mut repeated = None;
+        let (mut repeated, mut mapped) = (None, false);
         object.walk(&mut |name, raw| {
+            mapped |= roles[0] == Some(name);
             for role in (0..3).filter(|role| [roles[*role], plain[*role]].contains(&Some(name))) {
                 repeated = fields[role].replace(json::cell(raw)).map(|_| name.to_owned()).or(repeated.take());
             }
@@ -217,7 +220,7 @@ fn from_json<'d>(
             }
         });
         let [band, id, time] = fields.map(Option::unwrap_or_default);
-        visit(Record { place, request, band, id, time })
+        visit(Record { place, request, band, id, time, mapped })
     })?;
     Ok(found)
 }

@@ -31,14 +31,20 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
 }
 
 /// A column's name without the differences that retyping brings.
-fn folded(name: &str) -> String {
-    name.trim().to_lowercase().replace(['_', '-'], " ")
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.trim().chars().flat_map(char::to_lowercase).map(|c| if matches!(c, '_' | '-') { ' ' } else { c })
+}
+
+pub fn spelled_alike(one: &str, other: &str) -> bool {
+    one == other
+        || ((one.len() == other.len() || !one.is_ascii() || one.trim() != one || other.trim() != other)
+            && folded(one).eq(folded(other)))
 }
 
 impl<'t> Table<'t> {
-    /// Finds the separator and header under which most of the `wanted` columns appear.
-    pub fn find(text: &'t str, wanted: &[&str]) -> Result<Self, InputError> {
-        let known: foldhash::HashSet<_> = wanted.iter().map(|name| folded(name)).collect();
+    /// The separator and header under which most of the `wanted` columns appear, or else the widest.
+    pub fn likeliest(text: &'t str, wanted: &[&str]) -> Option<Self> {
+        let known: foldhash::HashSet<String> = wanted.iter().map(|name| folded(name).collect()).collect();
         let candidates = SEPARATORS.into_iter().flat_map(|separator| {
             let records = reader(text, separator).into_records().map_while(Result::ok);
             records.take(MAX_TITLE_ROWS + 1).enumerate().map(move |(above, record)| {
@@ -46,12 +52,19 @@ impl<'t> Table<'t> {
                 Self { text, separator, header, above }
             })
         });
-        let matched = |table: &Self| table.header.iter().filter(|name| known.contains(&folded(name))).count();
-        let width = |table: &Self| table.header.iter().filter(|name| !name.is_empty()).count();
-        let best =
-            candidates.min_by_key(|table| (Reverse(matched(table)), Reverse(width(table)), table.above));
-        match best {
-            Some(table) if matched(&table) > 0 => Ok(table),
+        let matched = |table: &Self| {
+            table.header.iter().filter(|name| known.contains(&String::from_iter(folded(name)))).count()
+        };
+        // A header names columns, so a row with a number or a time in it is no header.
+        let is_name = |name: &&String| name.contains(char::is_alphabetic) && !super::time::is_time(name);
+        let width = |table: &Self| table.header.iter().filter(is_name).count();
+        candidates.min_by_key(|table| (Reverse(matched(table)), Reverse(width(table)), table.above))
+    }
+
+    /// Like [`likeliest`](Self::likeliest), for a table that must have some of those columns.
+    pub fn find(text: &'t str, wanted: &[&str]) -> Result<Self, InputError> {
+        match Self::likeliest(text, wanted) {
+            Some(table) if wanted.iter().any(|name| !table.columns(name).is_empty()) => Ok(table),
             Some(table) => Err(InputError::new(format!(
                 "no header row names {}; the likeliest one has {}",
                 choices(wanted.iter().copied()),
@@ -67,7 +80,7 @@ impl<'t> Table<'t> {
             (0..self.header.len()).filter(|index| same(&self.header[*index])).collect::<Vec<_>>()
         };
         let exact = matching(&|column| column == name);
-        if exact.is_empty() { matching(&|column| folded(column) == folded(name)) } else { exact }
+        if exact.is_empty() { matching(&|column| spelled_alike(column, name)) } else { exact }
     }
 
     /// The one column with this name, if there is one.

@@ -1,9 +1,10 @@
-//! Times as exports spell them. One without a zone is taken as UTC.
+//! Times as exports spell them.
 
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{DateTime, Datelike, FixedOffset, NaiveTime, Utc};
 use std::sync::LazyLock;
 
+use super::trail::Zone;
 use crate::policy::{DateOrder, quote};
 
 type Format = Vec<Item<'static>>;
@@ -37,11 +38,11 @@ static CLOCKS: LazyLock<Vec<Format>> =
     LazyLock::new(|| formats(&["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M", "%H%M%S"]));
 
 /// Every way to read `text`: one, or two where day and month can be swapped.
-fn readings(text: &str) -> [Option<DateTime<Utc>>; 2] {
+fn readings(text: &str, zone: Zone) -> [Option<DateTime<Utc>>; 2] {
     let exact = DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc());
-    match exact.or_else(|| epoch(text)).or_else(|| spelled(text, &PLAIN_DATES)) {
+    match exact.or_else(|| epoch(text)).or_else(|| spelled(text, &PLAIN_DATES, zone)) {
         Some(time) => [Some(time); 2],
-        None => [spelled(text, &DAY_FIRST), spelled(text, &MONTH_FIRST)],
+        None => [spelled(text, &DAY_FIRST, zone), spelled(text, &MONTH_FIRST, zone)],
     }
 }
 
@@ -58,7 +59,7 @@ fn epoch(text: &str) -> Option<DateTime<Utc>> {
     }
 }
 
-fn spelled(text: &str, dates: &[Format]) -> Option<DateTime<Utc>> {
+fn spelled(text: &str, dates: &[Format], zone: Zone) -> Option<DateTime<Utc>> {
     fn start<'t>(text: &'t str, format: &Format) -> Option<(Parsed, &'t str)> {
         let mut parsed = Parsed::new();
         let rest = chrono::format::parse_and_remainder(&mut parsed, text, format.iter()).ok()?;
@@ -68,24 +69,27 @@ fn spelled(text: &str, dates: &[Format]) -> Option<DateTime<Utc>> {
         // `%Y` also takes two digits, which would put 24 in the first century.
         let date = parsed.to_naive_date().ok().filter(|date| (1000..=9999).contains(&date.year()))?;
         if rest.is_empty() {
-            return Some(date.and_time(NaiveTime::MIN).and_utc());
+            return zone.resolve(date.and_time(NaiveTime::MIN));
         }
         let rest = rest.strip_prefix([' ', 'T', ',', ':'])?.trim_start();
-        CLOCKS.iter().filter_map(|format| start(rest, format)).find_map(|(parsed, zone)| {
-            let offset: FixedOffset = match zone.trim().trim_start_matches("UTC").trim_start_matches("GMT") {
-                "" | "Z" => "+00:00".parse(),
-                hours if hours.len() == 3 => format!("{hours}:00").parse(),
-                offset => offset.parse(),
-            }
-            .ok()?;
-            Some(date.and_time(parsed.to_naive_time().ok()?).and_local_timezone(offset).single()?.to_utc())
+        CLOCKS.iter().filter_map(|format| start(rest, format)).find_map(|(parsed, written)| {
+            let local = date.and_time(parsed.to_naive_time().ok()?);
+            let offset: FixedOffset =
+                match written.trim().trim_start_matches("UTC").trim_start_matches("GMT") {
+                    "" if written.trim().is_empty() => return zone.resolve(local),
+                    "" | "Z" => "+00:00".parse(),
+                    hours if hours.len() == 3 => format!("{hours}:00").parse(),
+                    offset => offset.parse(),
+                }
+                .ok()?;
+            Zone::Offset(offset).resolve(local)
         })
     })
 }
 
 /// The order that `text` proves, as 25/01/2026 does.
 pub fn order(text: &str) -> Option<DateOrder> {
-    match readings(text) {
+    match readings(text, Zone::default()) {
         [Some(_), None] => Some(DateOrder::DayFirst),
         [None, Some(_)] => Some(DateOrder::MonthFirst),
         _ => None,
@@ -93,11 +97,21 @@ pub fn order(text: &str) -> Option<DateOrder> {
 }
 
 pub fn is_time(text: &str) -> bool {
-    readings(text) != [None, None]
+    readings(text, Zone::default()) != [None, None]
+}
+
+/// Whether a time lies in the years that logs and the store both handle.
+pub fn is_plausible(time: &DateTime<Utc>) -> bool {
+    (1000..=9999).contains(&time.year())
 }
 
 pub fn read(text: &str, order: Option<DateOrder>) -> Result<DateTime<Utc>, String> {
-    match (readings(text), order) {
+    read_in(text, order, Zone::default())
+}
+
+/// Reads a time, which is in `zone` unless it gives its own.
+pub fn read_in(text: &str, order: Option<DateOrder>, zone: Zone) -> Result<DateTime<Utc>, String> {
+    match (readings(text, zone), order) {
         ([None, None], _) => {
             Err(format!("{} is not a time; write it like 2026-01-31 or 2026-01-31T09:30:00Z", quote(text)))
         }

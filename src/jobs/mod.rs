@@ -4,6 +4,7 @@
 //! latest attempt can write to it, and it writes its result in one transaction.
 
 mod inference;
+mod misuse;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -133,6 +134,7 @@ impl Run<'_> {
             .map_err(|error| Error::Internal(error.into()))?
         {
             Work::Inference { policy, settings } => inference::run(self, &policy, settings).await,
+            Work::Misuse(audit) => misuse::run(self, audit).await,
         }
     }
 

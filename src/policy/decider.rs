@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -176,10 +177,7 @@ impl Decider {
                 let raised = Outcome { rule: outcome.rule, ..Outcome::plain(floor, Reason::Guardrail) };
                 Ruling { guardrail: Some(index), ..self.ruling(raised, None) }
             }
-            _ => self.ruling(
-                outcome,
-                (outcome.reason == Reason::Unfamiliar).then(|| self.surprise(program, values)),
-            ),
+            _ => self.ruling(outcome, self.detail(outcome.reason, program, values)),
         }
     }
 
@@ -192,13 +190,19 @@ impl Decider {
         Ruling { band, effect, mitigations: mitigations.into(), reason, score, detail, rule, guardrail: None }
     }
 
-    fn surprise(&self, program: &Program, values: &[Value]) -> String {
-        let failed = program
-            .expects
-            .iter()
-            .filter(|expect| matches!(expect.test(values), Truth::False | Truth::Broken));
-        let names: Vec<_> =
-            failed.flat_map(Condition::reads).map(|index| self.definition.name(index)).collect();
-        format!("{}: the version does not expect this value", names.join(", "))
+    /// Names the attributes for which the version itself refused.
+    fn detail(&self, reason: Reason, program: &Program, values: &[Value]) -> Option<String> {
+        let (attributes, why): (Vec<_>, _) = match reason {
+            Reason::Unfamiliar => (
+                program.surprises(values).flat_map(Condition::reads).collect(),
+                "the version does not expect this value",
+            ),
+            Reason::MissingAttribute => (
+                program.reads().into_iter().filter(|index| values[*index].is_missing()).collect(),
+                "the score needs a value",
+            ),
+            _ => return None,
+        };
+        Some(format!("{}: {why}", attributes.into_iter().map(|index| self.definition.name(index)).join(", ")))
     }
 }

@@ -293,7 +293,7 @@ fn check_attribute(attribute: &Attribute, field: &str) -> Result<(), DefinitionE
 }
 
 /// A map that refuses a repeated key, where serde would keep the last one silently.
-fn distinct_keys<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
+pub fn distinct_keys<'de, D: Deserializer<'de>, V: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<IndexMap<String, V>, D::Error> {
     struct Distinct<V>(PhantomData<V>);

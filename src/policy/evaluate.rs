@@ -25,10 +25,14 @@ impl From<bool> for Truth {
 }
 
 impl Program {
+    /// The `expect` lines that `values` fail.
+    pub fn surprises(&self, values: &[Value]) -> impl Iterator<Item = &Condition> {
+        self.expects.iter().filter(|expect| matches!(expect.test(values), Truth::False | Truth::Broken))
+    }
+
     /// Decides valid `values` on a scale whose last band is `last`.
     pub fn evaluate(&self, values: &[Value], last: usize) -> Outcome {
-        let unfamiliar = |expect: &Condition| matches!(expect.test(values), Truth::False | Truth::Broken);
-        if self.expects.iter().any(unfamiliar) {
+        if self.surprises(values).next().is_some() {
             return Outcome::plain(last, Reason::Unfamiliar);
         }
         // A rule whose condition is unknown may have fired, so the worst such answer competes.

@@ -13,7 +13,9 @@ pub mod syntax;
 
 pub use attribute::{Attribute, Direction, Kind, Text, Value};
 pub use decider::{Decider, Effect, Guardrails, Outcome, Reason, Ruling};
-pub use definition::{Band, Costs, DateOrder, Definition, DefinitionError, Guardrail, Review, Table};
+pub use definition::{
+    Band, Costs, DateOrder, Definition, DefinitionError, Guardrail, Review, Table, distinct_keys,
+};
 pub use evaluate::Truth;
 pub use request::{Example, Fault, Request};
 

@@ -86,10 +86,10 @@ impl<'d> Request<'d> {
         Some(&mut self.identities[index])
     }
 
-    /// Whether any attribute worth keeping has a name that starts with `prefix`.
-    pub fn wants(&self, prefix: &str) -> bool {
+    /// Whether the name of a declared attribute, or also of an identity, starts with `prefix`.
+    pub fn wants(&self, prefix: &str, identities: bool) -> bool {
         let declared = self.definition.attributes.keys().map(String::as_str);
-        IDENTITIES.into_iter().chain(declared).any(|name| name.starts_with(prefix))
+        IDENTITIES.into_iter().filter(|_| identities).chain(declared).any(|name| name.starts_with(prefix))
     }
 
     /// The value of `subject.id`, declared or not.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use itertools::Itertools;
 
-use super::{Caller, Error, Name, NewKey, Result, Role, Service, Typed, blocking};
+use super::{Caller, Error, MisuseAudit, Name, NewAudit, NewKey, Result, Role, Service, Typed, blocking};
 use crate::evolve::{self, Learned, Settings, Task};
 use crate::input::{document, examples};
 use crate::policy::{Definition, Value, language};
@@ -79,9 +79,10 @@ impl Service {
         })
         .await?;
 
+        let name =
+            |name: &str| Name::try_from(name.to_owned()).map_err(|message| Error::invalid("name", message));
         for shipped in [FUZZY_MLS, BELL_LAPADULA] {
-            let name =
-                Name::try_from(shipped.name.to_owned()).map_err(|message| Error::invalid("name", message))?;
+            let name = name(shipped.name)?;
             self.define(admin, &name, document::yaml(shipped.definition)?).await?;
             let typed = self.type_version(admin, &name, document::yaml(shipped.version)?).await?;
             self.activate(admin, &name, typed.version).await?;
@@ -89,6 +90,16 @@ impl Service {
         self.add_examples(admin, POLICY, table, None).await?;
         let candidate = self.add_version(admin, NewVersion::learned(POLICY, 1, &learned)).await?;
         self.activate(admin, POLICY, candidate.version).await?;
+        let log = futures_util::stream::iter([Ok(include_bytes!("../../examples/auth.log")[..].into())]);
+        let trail =
+            self.add_trail_file(admin, None, Some("auth.log".to_owned()), Default::default(), log).await?.id;
+        let audit = MisuseAudit {
+            trail,
+            catalogue: name("linux-auth")?,
+            version: None,
+            settings: Default::default(),
+        };
+        self.start_audit(admin, NewAudit::Misuse(audit)).await?;
         let issued =
             self.issue_key(admin, NewKey { name: "demo".to_owned(), roles: vec![Role::Decide] }).await?;
         Ok(Some(Demo { key: issued.key, learned }))

@@ -5,6 +5,8 @@ use std::fmt::Display;
 use crate::evolve::LearnError;
 use crate::input::InputError;
 use crate::input::document::DocumentError;
+use crate::input::trail::TrailError;
+use crate::misuse::CatalogueError;
 use crate::policy::DefinitionError;
 use crate::policy::language::SyntaxError;
 
@@ -20,6 +22,12 @@ pub enum Error {
     Input(#[from] InputError),
     #[error(transparent)]
     Syntax(#[from] SyntaxError),
+    #[error(transparent)]
+    Trail(#[from] TrailError),
+    #[error(transparent)]
+    Catalogue(#[from] CatalogueError),
+    #[error(transparent)]
+    Body(#[from] BodyError),
     #[error("there is no {0}")]
     NotFound(String),
     #[error("{0}")]
@@ -30,6 +38,17 @@ pub enum Error {
     /// Its cause is logged, and never shown.
     #[error("an internal error occurred")]
     Internal(anyhow::Error),
+}
+
+/// Why a stream of a caller's bytes ended early.
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("this route takes at most {0} MiB")]
+    TooLarge(usize),
+    #[error("the body stalled for {0} seconds")]
+    Stalled(u64),
+    #[error("the body was cut short")]
+    CutShort,
 }
 
 impl Error {

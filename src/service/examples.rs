@@ -35,7 +35,7 @@ pub enum ExportFormat {
 }
 
 impl Service {
-    /// Waits for a turn to hold an upload in memory.
+    /// Waits for a turn to read an upload.
     pub async fn upload_turn(&self) -> Result<SemaphorePermit<'_>> {
         self.uploads.acquire().await.map_err(|error| Error::Internal(error.into()))
     }
@@ -104,26 +104,24 @@ impl Service {
         Ok(examples::uploads(&self.pool, name, paging).await?)
     }
 
-    /// The current examples as a file, a page at a time, so that a slow reader holds no connection.
+    /// The current examples as a file.
     pub async fn export_examples(
         self: Arc<Self>,
         name: &str,
         format: ExportFormat,
     ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
         let policy = Arc::new(self.policy(name).await?);
-        Ok(futures_util::stream::try_unfold(Some(None), move |cursor| {
+        Ok(super::pages(move |cursor| {
             let (service, policy) = (self.clone(), policy.clone());
             async move {
-                let Some(cursor) = cursor else { return Ok(None) };
-                let page = examples::list(
-                    &service.pool,
-                    &policy.name,
-                    &ExampleFilter { cursor, limit: Limit::MOST, ..Default::default() },
-                )
-                .await?;
-                let bytes = write(&page.items, &policy.definition, format, cursor.is_none())
-                    .map_err(Error::Internal)?;
-                Ok(Some((bytes, page.next.and(page.items.last()).map(|last| Some(last.example)))))
+                let filter = ExampleFilter { cursor, limit: Limit::MOST, ..Default::default() };
+                let page = examples::list(&service.pool, &policy.name, &filter).await?;
+                let bytes = match format {
+                    ExportFormat::Jsonl => super::json_lines(&page.items)?,
+                    ExportFormat::Csv => table(&page.items, &policy.definition, cursor.is_none())
+                        .map_err(|error| Error::Internal(error.into()))?,
+                };
+                Ok((bytes, page.next.and(page.items.last()).map(|last| last.example)))
             }
         }))
     }
@@ -161,19 +159,7 @@ impl Service {
     }
 }
 
-fn write(
-    examples: &[StoredExample],
-    definition: &Definition,
-    format: ExportFormat,
-    first: bool,
-) -> anyhow::Result<Vec<u8>> {
-    if format == ExportFormat::Jsonl {
-        return Ok(examples
-            .iter()
-            .map(|example| Ok(serde_json::to_string(example)? + "\n"))
-            .collect::<serde_json::Result<String>>()?
-            .into());
-    }
+fn table(examples: &[StoredExample], definition: &Definition, first: bool) -> csv::Result<Vec<u8>> {
     let mut export = Export::new(definition);
     if first {
         export.header()?;
@@ -188,5 +174,5 @@ fn write(
             ],
         )?;
     }
-    Ok(export.finish()?)
+    export.finish()
 }

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Caller, Error, Name, Result, Role, Service, blocking};
+use super::{Caller, Error, MisuseAudit, Name, Result, Role, Service, blocking};
 use crate::evolve::Settings;
 use crate::store::jobs::{self, Job};
 use crate::store::{Page, Paging, changes};
 
 /// Each kind of job, and the role that works with it.
-const KINDS: [(&str, Role); 1] = [("inference", Role::Review)];
+const KINDS: [(&str, Role); 2] = [("inference", Role::Review), ("misuse", Role::Audit)];
 
 /// What a job was asked to do.
 #[derive(Debug, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -18,6 +18,7 @@ const KINDS: [(&str, Role); 1] = [("inference", Role::Review)];
 #[strum(serialize_all = "snake_case")]
 pub enum Work {
     Inference { policy: Name, settings: Settings },
+    Misuse(MisuseAudit),
 }
 
 fn kinds(caller: Caller) -> Vec<&'static str> {
@@ -35,7 +36,7 @@ impl Service {
         self.start_job(caller, &name.clone(), &Work::Inference { policy: name, settings }).await
     }
 
-    async fn start_job(&self, caller: Caller, target: &str, work: &Work) -> Result<Job> {
+    pub(super) async fn start_job(&self, caller: Caller, target: &str, work: &Work) -> Result<Job> {
         let (mut transaction, kind) = (self.pool.begin().await?, <&str>::from(work));
         let id = jobs::insert(&self.pool, &mut transaction, kind, work, caller.id).await?;
         changes::record(

@@ -1,5 +1,7 @@
 //! What the service does, and in which transaction. Every door calls these functions.
 
+mod audits;
+pub mod catalogues;
 mod decisions;
 pub mod demo;
 mod error;
@@ -9,26 +11,31 @@ mod keys;
 mod live;
 mod log;
 mod policies;
+mod trails;
 mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::Stream;
+use serde::Serialize;
 use sqlx::{PgPool, Postgres, Transaction};
 use tokio::sync::Semaphore;
 
+pub use audits::{Judgement, MisuseAudit, NewAudit};
 pub use decisions::{Asked, Decision, Explanation, MAX_BATCH};
-pub use error::{Error, Result};
+pub use error::{BodyError, Error, Result};
 pub use examples::{ExportFormat, Uploaded};
 pub use jobs::Work;
 pub use keys::{Caller, Issued, KEY_FILE, NewKey, Role};
 pub use live::LivePolicy;
 pub use policies::{Activation, Name};
+pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
 
 use crate::store::{self, Page, Paging, changes};
 
-/// Uploads are read in memory, so only this many are read at once.
+/// Reading an upload takes memory and a connection, so only this many are read at once.
 const UPLOADS: usize = 2;
 const READY_WITHIN: Duration = Duration::from_secs(2);
 
@@ -79,4 +86,26 @@ impl Service {
 /// Runs work that would hold up other requests on the blocking pool.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.into()))?
+}
+
+/// An export, a page at a time, so that a slow reader holds no connection.
+/// `page` takes a cursor, and gives that page's bytes and the next cursor.
+fn pages<C, F: Future<Output = Result<(Vec<u8>, Option<C>)>>>(
+    page: impl Fn(Option<C>) -> F,
+) -> impl Stream<Item = Result<Vec<u8>>> {
+    futures_util::stream::try_unfold(Some(None), move |cursor| {
+        let page = cursor.map(&page);
+        async move {
+            let Some(page) = page else { return Ok(None) };
+            page.await.map(|(bytes, next)| Some((bytes, next.map(Some))))
+        }
+    })
+}
+
+fn json_lines(items: &[impl Serialize]) -> Result<Vec<u8>> {
+    let lines = items
+        .iter()
+        .map(|item| Ok(serde_json::to_string(item)? + "\n"))
+        .collect::<serde_json::Result<String>>();
+    lines.map(Into::into).map_err(|error| Error::Internal(error.into()))
 }

@@ -54,6 +54,10 @@ impl Rows {
         self.field(number.into().map(i32::to_be_bytes))
     }
 
+    pub(super) fn boolean(&mut self, flag: bool) -> &mut Self {
+        self.field(Some([u8::from(flag)]))
+    }
+
     pub(super) fn double(&mut self, number: f64) -> &mut Self {
         self.field(Some(number.to_be_bytes()))
     }

@@ -140,28 +140,21 @@ pub async fn get(db: impl PgExecutor<'_>, id: Uuid) -> Result<Option<LoggedDecis
     sqlx::query_as("select * from decisions where id = $1").bind(id).fetch_optional(db).await
 }
 
-/// The newest first. The query names only the filters given, so that the planner can pick an index.
+/// The newest first.
 pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
     let mut query = QueryBuilder::new("select * from decisions where id < ");
     query.push_bind(filter.cursor.unwrap_or(Uuid::max()));
     let band_number = filter.band.as_deref().and_then(|band| band.parse::<i32>().ok());
-    for (column, value) in [
-        ("policy", filter.policy.as_deref()),
-        ("subject", filter.subject.as_deref().map(searchable)),
-        ("band_name", filter.band.as_deref().filter(|_| band_number.is_none())),
-        ("effect", filter.effect.map(Into::into)),
-        ("reason", filter.reason.map(Into::into)),
-        ("reference", filter.reference.as_deref()),
-    ] {
-        if let Some(value) = value {
-            query.push(format_args!(" and {column} = ")).push_bind(value);
-        }
-    }
-    for (column, value) in [("band", band_number), ("version", filter.version)] {
-        if let Some(value) = value {
-            query.push(format_args!(" and {column} = ")).push_bind(value);
-        }
-    }
+    let texts = [
+        ("policy =", filter.policy.as_deref()),
+        ("subject =", filter.subject.as_deref().map(searchable)),
+        ("band_name =", filter.band.as_deref().filter(|_| band_number.is_none())),
+        ("effect =", filter.effect.map(Into::into)),
+        ("reason =", filter.reason.map(Into::into)),
+        ("reference =", filter.reference.as_deref()),
+    ];
+    super::narrow(&mut query, texts);
+    super::narrow(&mut query, [("band =", band_number), ("version =", filter.version)]);
     for (comparison, moment) in [(">=", filter.from), ("<", filter.to)] {
         if let Some(Moment(time)) = moment {
             query.push(format_args!(" and id {comparison} first_id(")).push_bind(time).push(")");

@@ -91,9 +91,11 @@ pub async fn get(db: impl PgExecutor<'_>, id: Uuid, kinds: &[&str]) -> Result<Op
 }
 
 pub async fn list(db: impl PgExecutor<'_>, kinds: &[&str], paging: Paging<Uuid>) -> Result<Page<Job>> {
-    let from =
-        paging.cursor.map_or(Uuid::max(), |cursor| Uuid::from_u128(cursor.as_u128().saturating_sub(1)));
-    Ok(Page::new(newest(db, from, kinds, paging.limit.fetched()).await?, paging.limit, |job| job.id))
+    Ok(Page::new(
+        newest(db, paging.below_cursor(), kinds, paging.limit.fetched()).await?,
+        paging.limit,
+        |job| job.id,
+    ))
 }
 
 /// False if the job had already ended.

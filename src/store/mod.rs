@@ -2,6 +2,7 @@
 //!
 //! Functions take a connection, so that the caller decides what shares a transaction.
 
+pub mod catalogues;
 pub mod changes;
 pub mod copy;
 pub mod decisions;
@@ -10,6 +11,8 @@ pub mod jobs;
 pub mod keys;
 pub mod policies;
 pub mod private;
+pub mod trails;
+pub mod verdicts;
 pub mod versions;
 
 use std::time::Duration;
@@ -17,8 +20,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{Connection, PgConnection, PgPool};
+use sqlx::{Connection, Encode, PgConnection, PgPool, Postgres, QueryBuilder, Type};
 use utoipa::ToSchema;
+use uuid::Uuid;
 
 pub type Result<T> = sqlx::Result<T>;
 /// A stored document that is passed on unread.
@@ -90,6 +94,10 @@ pub struct Limit(u16);
 impl Limit {
     pub const MOST: Self = Self(MAX_PAGE);
 
+    pub fn get(self) -> usize {
+        self.0.into()
+    }
+
     /// One more than the page holds, to learn whether another page follows.
     fn fetched(self) -> i64 {
         i64::from(self.0) + 1
@@ -117,6 +125,23 @@ pub struct Paging<C> {
     pub cursor: Option<C>,
     #[serde(default)]
     pub limit: Limit,
+}
+
+impl Paging<Uuid> {
+    /// The highest id that a list of the newest first may hold.
+    fn below_cursor(&self) -> Uuid {
+        self.cursor.map_or(Uuid::max(), |cursor| Uuid::from_u128(cursor.as_u128().saturating_sub(1)))
+    }
+}
+
+/// Adds each test that has a value. Naming only those lets the planner pick an index.
+fn narrow<'v, T: Encode<'v, Postgres> + Type<Postgres>>(
+    query: &mut QueryBuilder<Postgres>,
+    tests: impl IntoIterator<Item = (&'static str, Option<T>)>,
+) {
+    for (test, value) in tests.into_iter().filter_map(|(test, value)| Some((test, value?))) {
+        query.push(format_args!(" and {test} ")).push_bind(value);
+    }
 }
 
 #[derive(Debug, Serialize, ToSchema)]

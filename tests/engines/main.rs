@@ -1,10 +1,14 @@
-//! The engines on their own: the rule language, the readers and the learner.
+//! The engines on their own: the rule language, the readers, the learner and misuse detection.
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
+mod catalogues;
+mod detection;
 mod language;
 mod learner;
 mod properties;
 mod readers;
+mod solvers;
+mod trails;
 
 use riskband::input::document;
 use riskband::policy::Definition;

@@ -80,6 +80,51 @@ fn a_refusal_names_the_place_and_the_cause() {
 }
 
 #[test]
+fn text_that_is_no_number_says_nothing_about_the_decimal_mark() {
+    let (definition, mut amounts) =
+        (crate::definition("attributes: {n: {type: number}}\nbands: [{name: a}, {name: d}]"), Vec::new());
+    riskband::input::examples::requests(b"n\n1.250\nn.a.\n", &definition, |_, request, _| {
+        amounts.push(request.values().ok().and_then(|values| values[0].number()))
+    })
+    .unwrap();
+    assert_eq!(amounts, [Some(1.25), None]);
+}
+
+#[test]
+fn the_map_explains_only_the_exports_own_column() {
+    let definition = crate::definition(
+        "attributes: {n: {type: number}}\nbands: [{name: allow}, {name: deny}]\ntable: {band: Granted, map: {'1': allow, '0': deny}}",
+    );
+    let files = [
+        "n,Granted\n5,1",
+        r#"{"n": 5, "Granted": 1}"#,
+        "n,band\n5,1",
+        r#"{"attributes": {"n": 5}, "band": 1}"#,
+    ];
+    assert_eq!(files.map(|file| read(file.as_bytes(), &definition).unwrap().rows[0].band), [0, 0, 1, 1]);
+}
+
+#[test]
+fn nothing_in_a_nested_request_hides_an_attribute_or_reaches_the_log() {
+    let definition = crate::definition(
+        "attributes: {subject.groups: {type: set, optional: true}, action: {type: category, optional: true}}\nbands: [{name: a}, {name: d}]",
+    );
+    let logged = |json| {
+        serde_json::to_string(
+            &serde_json::from_str::<riskband::input::json::Object>(json)
+                .unwrap()
+                .request(&definition, |_| {}),
+        )
+        .unwrap()
+    };
+    assert_eq!(
+        logged(r#"{"subject": {"\ud800": 1, "gr\u006fups": ["banned"]}}"#),
+        r#"{"subject.groups":["banned"]}"#
+    );
+    assert_eq!(logged(r#"{"action": {"name": "secret"}}"#), r#"{"subject.groups":[],"action":"{…}"}"#);
+}
+
+#[test]
 fn a_proposal_tells_identifiers_from_numbers() {
     let rows = (0..40).map(|row| {
         format!(

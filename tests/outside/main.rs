@@ -5,6 +5,7 @@ mod decisions;
 #[allow(dead_code, reason = "the service's own tests use the rest")]
 #[path = "../service/harness.rs"]
 mod harness;
+mod misuse;
 
 use std::path::PathBuf;
 

@@ -13,7 +13,11 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
         (_, "/metrics") => &["decide", "review", "audit"],
         ("post", _) if path.contains("/decisions") => &["decide"],
         (_, "/v1/changes") => &["audit"],
-        _ if path.starts_with("/v1/decisions") => &["audit"],
+        _ if ["decisions", "trails", "catalogues", "suppressions", "audits", "verdicts"]
+            .contains(&path.split('/').nth(2).unwrap()) =>
+        {
+            &["audit"]
+        }
         _ if path.starts_with("/v1/keys") => &[],
         _ if path.starts_with("/v1/jobs") => &["review", "audit"],
         ("get", _) => &["review", "audit"],

@@ -1,6 +1,7 @@
 //! The program as users meet it: real processes, real HTTP, and a real Postgres.
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
+mod audits;
 mod commands;
 mod decisions;
 mod examples;

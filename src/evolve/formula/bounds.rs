@@ -3,8 +3,8 @@
 
 use crate::evolve::data::Data;
 use crate::evolve::familiar;
-use crate::policy::Direction;
 use crate::policy::syntax::{Binary, Formula, Unary};
+use crate::policy::{Direction, Kind};
 
 /// Single precision must hold every intermediate result.
 const LARGEST: f64 = 1e30;
@@ -15,7 +15,7 @@ pub struct Interval(pub f64, pub f64);
 const ZERO: Interval = Interval(0.0, 0.0);
 
 impl Interval {
-    pub fn around(values: impl IntoIterator<Item = f64>) -> Self {
+    fn around(values: impl IntoIterator<Item = f64>) -> Self {
         values
             .into_iter()
             .fold(Self(f64::INFINITY, f64::NEG_INFINITY), |all, value| all.hull(Self(value, value)))
@@ -47,6 +47,7 @@ impl Interval {
 }
 
 /// The range of each input of a formula, and the way that risk moves with it.
+/// Of the attributes that are not numbers, a set has the range 0 to 1, and any other 0.
 pub struct Domain(pub Vec<(Interval, Option<Direction>)>);
 
 impl Domain {
@@ -63,7 +64,14 @@ impl Domain {
                 .values()
                 .enumerate()
                 .map(|(index, attribute)| {
-                    (if attribute.kind.is_ordered() { range(index) } else { ZERO }, attribute.risk)
+                    (
+                        if attribute.kind.is_ordered() {
+                            range(index)
+                        } else {
+                            Interval(0.0, f64::from(attribute.kind == Kind::Set))
+                        },
+                        attribute.risk,
+                    )
                 })
                 .collect(),
         )
@@ -90,14 +98,17 @@ impl Domain {
             Formula::Attribute(input) => {
                 (self.0[*input].0, if *input == along { Interval(1.0, 1.0) } else { ZERO })
             }
-            // A set adds up any of the weights.
-            Formula::Weights(weights) => (
-                weights
-                    .entries
-                    .values()
-                    .fold(ZERO, |sum, weight| sum.plus(ZERO.hull(Interval(*weight, *weight)))),
-                ZERO,
-            ),
+            Formula::Weights(weights) => {
+                let each = weights.entries.values().map(|weight| ZERO.hull(Interval(*weight, *weight)));
+                // A set adds up any of the weights, and a category has one.
+                (
+                    each.fold(
+                        ZERO,
+                        if self.0[weights.attributes[0]].0.1 > 0.0 { Interval::plus } else { Interval::hull },
+                    ),
+                    ZERO,
+                )
+            }
             // The learner's conditions inside a formula never compare numbers.
             Formula::If(_, yes, no) => {
                 let (yes, no) = (self.bound(yes, along)?, self.bound(no, along)?);

@@ -14,7 +14,6 @@ use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
 pub use bounds::Domain;
-use bounds::Interval;
 use genes::{Gene, Genetics};
 use tuner::{Reading, Tuned, Tuner};
 
@@ -58,13 +57,10 @@ impl<'a> Formulas<'a> {
             Some(Variable::numbers(data, &lead.rest)).filter(|numbers| !numbers.is_empty())?;
         variables.extend(ingredients);
         let attributes = Domain::of_attributes(data);
-        let range = |variable: &Variable| match variable.attribute {
-            Some(attribute) => attributes.0[attribute].0,
-            None => Interval::around(lead.rest.iter().map(|row| variable.value(data, *row)).chain([0.0])),
-        };
-        let genetics = Genetics::new(Domain(
-            variables.iter().map(|variable| (range(variable), variable.risk)).collect(),
-        ))?;
+        let range = |variable: &Variable| attributes.range(&variable.formula);
+        variables.retain(|variable| range(variable).is_some());
+        let domain = variables.iter().filter_map(|variable| Some((range(variable)?, variable.risk)));
+        let genetics = Genetics::new(Domain(domain.collect())).filter(|_| !variables.is_empty())?;
         // A rare band keeps enough of its rows to be heard.
         let share = |rows: &[_]| {
             thinned(

@@ -169,7 +169,6 @@ impl Report {
     ) -> Result<Learned, LearnError> {
         let front: Vec<_> =
             found.front.par_iter().map(|entry| Candidate::new(data, entry)).collect::<Result<_, _>>()?;
-        let Candidate { source, assessment } = front[found.chosen].clone();
         let (rows, held_out) = (data.rows(), &found.front[found.chosen].held_out);
         let commonest =
             data.by_band(&rows).max_by_key(|rows| rows.len()).map_or(0, |rows| data.band(rows[0]));
@@ -182,13 +181,6 @@ impl Report {
         let warm_start =
             task.warm.map(|program| figures(data, (0..).zip(served(data, program)))).transpose()?;
 
-        let mut warnings = examples::warnings(data);
-        if assessment.held_out.as_ref().unwrap_or(&assessment.training).cost >= baseline.figures.cost {
-            warnings.push("The version does no better than always giving the commonest band.".to_owned());
-        }
-        if warm_start.as_ref().is_some_and(|before| before.cost < assessment.training.cost) {
-            warnings.push("The version that it started from agrees better with these examples.".to_owned());
-        }
         let report = Self {
             preset: task.settings.preset,
             seed: task.settings.seed,
@@ -198,13 +190,13 @@ impl Report {
             held_out_method: found.method,
             contradictions: examples::contradictions(data),
             chosen: found.chosen,
-            assessment,
+            assessment: front[found.chosen].assessment.clone(),
             baseline,
             warm_start,
-            warnings,
+            warnings: examples::warnings(data),
             front,
         };
-        Ok(Learned { source, size: report.assessment.size, report })
+        report.pick(found.chosen).map_err(LearnError::Examples)
     }
 
     /// The version at `position` of the front, with this report rewritten for it.
@@ -212,6 +204,18 @@ impl Report {
         let last = self.front.len().saturating_sub(1);
         let Candidate { source, assessment } =
             self.front.get(position).cloned().ok_or(format!("the front has the positions 0 to {last}"))?;
+        let cost = assessment.held_out.as_ref().unwrap_or(&assessment.training).cost;
+        let set_back = self.warm_start.as_ref().is_some_and(|before| before.cost < assessment.training.cost);
+        for (applies, warning) in [
+            (
+                cost >= self.baseline.figures.cost,
+                "The version does no better than always giving the commonest band.",
+            ),
+            (set_back, "The version that it started from agrees better with these examples."),
+        ] {
+            self.warnings.retain(|known| known != warning);
+            self.warnings.extend(applies.then(|| warning.to_owned()));
+        }
         (self.assessment, self.chosen) = (assessment, position);
         Ok(Learned { source, size: self.assessment.size, report: self })
     }

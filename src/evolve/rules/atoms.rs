@@ -143,7 +143,8 @@ impl Atoms {
     fn add_steps(&mut self, data: &Data, attribute: usize, most: usize) {
         let sorted = data.sorted(attribute, &data.rows());
         let mut marks = sorted.iter().copied().dedup().collect_vec();
-        let exact = marks.len() <= most + 1;
+        let (exact, ranks) =
+            (marks.len() <= most + 1, data.definition.attributes[attribute].kind == Kind::Ordinal);
         if !exact {
             marks = (0..=most).map(|step| sorted[step * (sorted.len() - 1) / most]).dedup().collect();
         }
@@ -151,8 +152,8 @@ impl Atoms {
         // Each step is a pair of opposite tests.
         let mut steps = Vec::new();
         for (low, high) in marks.into_iter().tuple_windows() {
-            let at = shortest_between(low, high);
-            if exact && high - low == 1.0 {
+            let at = if ranks { low.midpoint(high).ceil() } else { shortest_between(low, high) };
+            if (exact || ranks) && high - low == 1.0 {
                 steps.push([(Comparison::AtMost, low), (Comparison::AtLeast, high)]);
                 continue;
             }

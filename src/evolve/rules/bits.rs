@@ -3,6 +3,7 @@
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
+use crate::evolve::bits;
 use crate::evolve::data::Row;
 use crate::evolve::lanes::vectorised;
 
@@ -76,10 +77,10 @@ impl Bits {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row> {
-        self.words.iter().zip(self.start..).flat_map(|(word, index)| {
-            let rest = std::iter::successors(Some(*word), |word| Some(word & word.wrapping_sub(1)));
-            rest.take_while(|word| *word != 0).map(move |word| index as Row * 64 + word.trailing_zeros())
-        })
+        self.words
+            .iter()
+            .zip(self.start..)
+            .flat_map(|(word, index)| bits(*word).map(move |bit| (index * 64 + bit) as Row))
     }
 
     /// Some member, picked by `dice`. Members after long gaps are likelier, which favours odd rows.

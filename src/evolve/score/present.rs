@@ -64,6 +64,7 @@ pub fn shorten(data: &Data, model: &mut Model) {
     let Some(before) = raws(&score.formula).filter(|_| !score.cuts.is_empty()) else { return };
     let bands: Vec<_> = before.iter().map(|raw| score.band(*raw)).collect();
     let domain = Domain::of_attributes(data);
+    // A sum's signs survive rounding. Any other formula must be proved again.
     let sound = domain.admits(&score.formula);
     // With cuts refitted, the bands stay as they are if no two of them overlap.
     let room = |formula: &Formula| {

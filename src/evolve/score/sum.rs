@@ -19,7 +19,8 @@ use crate::policy::syntax::{Binary, Formula};
 /// How many terms each level of the front has.
 const TERMS: [usize; 13] = [0, 1, 2, 3, 4, 5, 6, 8, 10, 13, 17, 24, 36];
 /// Tables over pairs of categories are tried while they have this many cells in all.
-const MAX_PAIR_CELLS: usize = 10_000_000;
+const MAX_PAIR_CELLS: usize = 5_000_000;
+const MAX_PAIRS: usize = 200;
 /// Likewise for facts.
 const MAX_FACT_CELLS: usize = 30_000_000;
 /// Small tables are tuned together with the numbers while there are at most this many weights.
@@ -106,7 +107,7 @@ impl<'a> Sums<'a> {
             let whole = (0..kinds.len())
                 .filter(|attribute| kinds[*attribute] == Kind::Category && !data.gaps[*attribute]);
             tables.extend(kinds.iter().positions(|kind| kind.is_text()).map(|attribute| vec![attribute]));
-            tables.extend(whole.combinations(2).take(MAX_PAIR_CELLS / data.len()));
+            tables.extend(whole.combinations(2).take(MAX_PAIRS.min(MAX_PAIR_CELLS / data.len())));
         }
         let term = |variable: Variable| {
             let values = sample.rows.iter().map(|row| variable.value(data, *row)).collect_vec();

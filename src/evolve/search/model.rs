@@ -54,19 +54,20 @@ impl Model {
     pub fn answer(&self, data: &Data, row: Row) -> Answered {
         let Outcome { band, reason, rule, raw, .. } =
             self.program.evaluate(data.values(row), data.last_band());
-        let answer =
-            |rule: usize| self.program.rules.get(rule).map_or(&self.program.otherwise, |rule| &rule.then);
-        let confidence =
-            match (rule.filter(|_| reason == Reason::Policy).map(|rule| (rule, answer(rule))), raw) {
-                (None, _) => f64::NEG_INFINITY,
-                (Some((_, Answer::Score(score))), Some(raw)) if !score.cuts.is_empty() => {
-                    match score.cuts.get(band) {
-                        Some(above) => (above - raw) * self.sharpness + data.caution(),
-                        None => (raw - score.cuts[band - 1]) * self.sharpness - data.caution(),
-                    }
+        let confidence = match (
+            rule.filter(|_| reason == Reason::Policy)
+                .and_then(|rule| Some((rule, self.program.answers().nth(rule)?))),
+            raw,
+        ) {
+            (None, _) => f64::NEG_INFINITY,
+            (Some((_, Answer::Score(score))), Some(raw)) if !score.cuts.is_empty() => {
+                match score.cuts.get(band) {
+                    Some(above) => (above - raw) * self.sharpness + data.caution(),
+                    None => (raw - score.cuts[band - 1]) * self.sharpness - data.caution(),
                 }
-                (Some((rule, _)), _) => self.confidence[rule],
-            };
+            }
+            (Some((rule, _)), _) => self.confidence[rule],
+        };
         Answered { row, band: band.max(data.floor(row)), confidence }
     }
 }

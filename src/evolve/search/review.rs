@@ -30,11 +30,14 @@ impl Answered {
 
 impl Thresholds {
     pub fn new(review: Review, held_out: &[Answered], data: &Data) -> Self {
+        // Picking the longest run that happens to pass would flatter it, so one more mistake is counted
+        // than was seen, unless the version made none at all.
+        let extra = usize::from(held_out.iter().any(|answer| answer.is_wrong(data)));
         let side = |denies, rate| {
             let answers = held_out
                 .iter()
                 .filter(|answer| answer.denies(data) == denies && answer.confidence > f64::NEG_INFINITY);
-            threshold(answers.map(|answer| (answer.confidence, answer.is_wrong(data))).collect(), rate)
+            threshold(answers.map(|answer| (answer.confidence, answer.is_wrong(data))).collect(), extra, rate)
         };
         Self { allow: side(false, review.max_wrong_allow), deny: side(true, review.max_wrong_deny) }
     }
@@ -89,15 +92,11 @@ fn joined(ranges: impl Iterator<Item = (f64, f64)>) -> Vec<(f64, f64)> {
 }
 
 /// The lowest confidence down to which the share of wrong answers stays within `rate`.
-///
-/// Picking the longest run that happens to pass would flatter it, so one more mistake is counted
-/// than was seen, unless the version made none at all.
-fn threshold(mut answers: Vec<(f64, bool)>, rate: f64) -> f64 {
+fn threshold(mut answers: Vec<(f64, bool)>, extra: usize, rate: f64) -> f64 {
     if rate >= 1.0 {
         return f64::NEG_INFINITY;
     }
     answers.sort_by(|one, other| other.0.total_cmp(&one.0));
-    let extra = usize::from(answers.iter().any(|(_, wrong)| *wrong));
     let (mut count, mut wrong, mut lowest) = (extra, extra, f64::INFINITY);
     for equals in answers.chunk_by(|one, other| one.0 == other.0) {
         count += equals.len();

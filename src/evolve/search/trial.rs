@@ -53,7 +53,8 @@ impl Trial {
                 .par_extend(fold.held_out.par_iter().with_min_len(256).map(|row| model.answer(data, *row)));
         }
         // Under `review` the rates bound the mistakes, so what counts is each request not decided rightly.
-        let thresholds = data.definition.review.map(|review| Thresholds::new(review, &answers, data));
+        let first_deal = &answers[..answers.len().min(data.len())];
+        let thresholds = data.definition.review.map(|review| Thresholds::new(review, first_deal, data));
         let cost = |answer: &Answered| match thresholds {
             Some(thresholds) => {
                 f64::from(!thresholds.decides(answer, data) || answer.band != data.band(answer.row))

@@ -1,0 +1,241 @@
+//! Log files as they come off a machine, read into events.
+//!
+//! Reading has two steps. A [`Reader`] cuts files into entries, which is cheap and keeps little in
+//! memory. [`Entry::event`] then parses one. So quoting evidence needs only the first step again.
+
+mod auditd;
+mod event;
+mod format;
+mod frame;
+mod json;
+mod linux;
+mod options;
+mod syslog;
+mod tally;
+
+use std::io::{BufReader, Cursor, Read};
+use std::rc::Rc;
+
+pub use event::Event;
+pub use format::Format;
+pub use options::{Options, Role, Zone};
+pub use tally::{Input, Tally, Unread};
+
+use super::InputError;
+
+/// The format is told from this much of a file's start.
+const HEAD_BYTES: u64 = 256 << 10;
+
+#[derive(Debug, thiserror::Error)]
+pub enum TrailError {
+    #[error("{file}: {error}")]
+    File { file: String, error: InputError },
+    #[error("no event could be read{}", .0.as_ref().map(|first| format!("; {}, line {}: {}", first.file, first.line, first.reason)).unwrap_or_default())]
+    Empty(Option<Unread>),
+    #[error("{0}")]
+    TooLarge(String),
+    #[error("the work was cancelled")]
+    Cancelled,
+}
+
+/// One file of a trail.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub name: String,
+    pub options: Options,
+}
+
+/// A trail's files, which can be read more than once.
+pub struct Trail<'a> {
+    pub sources: &'a [Source],
+    pub open: &'a (dyn Fn(usize) -> std::io::Result<Box<dyn Read>> + Sync),
+}
+
+/// A line, or a JSON record that may span several.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub file: usize,
+    pub number: u64,
+    pub text: String,
+}
+
+/// The lines that make one event, or that could not be read.
+pub struct Entry {
+    /// Its position among the trail's entries. It is the same on every reading.
+    pub ordinal: u64,
+    pub lines: Vec<Line>,
+    body: Body,
+    file: Rc<File>,
+}
+
+/// What cutting a file has already found out about an entry.
+enum Body {
+    Unread(&'static str),
+    Json,
+    Count(String, u64),
+    Row(Vec<String>),
+    Syslog(syslog::Message),
+    /// How many of its records were repeats.
+    Auditd(u64),
+}
+
+/// How one file is read.
+struct File {
+    index: usize,
+    format: Format,
+    options: Options,
+    /// A table's column names.
+    header: Vec<String>,
+}
+
+/// Returns whether to read on.
+pub type Visit<'a> = &'a mut dyn FnMut(&Entry) -> Result<bool, TrailError>;
+
+/// What reading one file showed.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// `None` for an empty file.
+    pub format: Option<Format>,
+    /// Not counting empty ones.
+    pub lines: u64,
+    /// The year that was taken for its first time, if its times have none.
+    pub year: Option<i32>,
+}
+
+/// Carries from file to file what rotation may have cut in two.
+pub struct Reader<'a> {
+    visit: Visit<'a>,
+    entries: u64,
+    stopped: bool,
+    pub calendar: syslog::Calendar,
+    pending: auditd::Pending,
+    /// The last syslog message, which a later line may say was repeated.
+    previous: Option<syslog::Message>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(visit: Visit<'a>) -> Self {
+        Self {
+            visit,
+            entries: 0,
+            stopped: false,
+            calendar: Default::default(),
+            pending: Default::default(),
+            previous: None,
+        }
+    }
+
+    fn emit(&mut self, file: &Rc<File>, lines: Vec<Line>, body: Body) -> Result<(), TrailError> {
+        if !self.stopped {
+            self.stopped = !(self.visit)(&Entry { ordinal: self.entries, lines, body, file: file.clone() })?;
+            self.entries += 1;
+        }
+        Ok(())
+    }
+
+    /// Reads one file, plain or gzip.
+    pub fn read(
+        &mut self,
+        index: usize,
+        source: &Source,
+        bytes: impl Read + 'a,
+    ) -> Result<Reading, TrailError> {
+        let fail = |error| TrailError::File { file: source.name.clone(), error };
+        let unreadable =
+            |error: std::io::Error| fail(InputError::new(format!("can't be read to its end: {error}")));
+        let (magic, bytes) = peek(bytes, 2).map_err(unreadable)?;
+        let bytes: Box<dyn Read> = if magic == [0x1f, 0x8b] {
+            Box::new(flate2::read::MultiGzDecoder::new(bytes))
+        } else {
+            Box::new(bytes)
+        };
+        let text =
+            encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let (head, text) = peek(text, HEAD_BYTES).map_err(unreadable)?;
+        let head = String::from_utf8_lossy(&head);
+        if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
+            return Ok(Reading::default());
+        }
+        let format = source.options.format.unwrap_or_else(|| Format::of(&head));
+        let file = File { index, format, options: source.options.clone(), header: Vec::new() };
+        let mut lines = frame::Lines::new(index, BufReader::with_capacity(1 << 16, text));
+        self.calendar.begin(file.options.year);
+        let cut = match format {
+            Format::Syslog => self.syslog(&Rc::new(file), &mut lines),
+            Format::Auditd => self.auditd(&Rc::new(file), &mut lines),
+            Format::Csv => self.table(file, &head, &mut lines),
+            Format::Counts => self.counts(&Rc::new(file), &mut lines),
+            _ => self.json(&Rc::new(file), &head, &mut lines),
+        };
+        cut.map_err(|fault| match fault {
+            frame::Fault::Io(error) => unreadable(error),
+            frame::Fault::Input(error) => fail(error),
+            frame::Fault::Trail(error) => error,
+        })?;
+        Ok(Reading { format: Some(format), lines: lines.filled, year: self.calendar.first_year })
+    }
+
+    /// Gives the events that were waiting for more of their records.
+    pub fn finish(mut self) -> Result<(), TrailError> {
+        self.release(0)
+    }
+}
+
+impl Trail<'_> {
+    pub fn read(&self, visit: Visit) -> Result<Vec<Reading>, TrailError> {
+        let (mut reader, mut readings) = (Reader::new(visit), Vec::new());
+        for (index, source) in self.sources.iter().enumerate() {
+            if reader.stopped {
+                break;
+            }
+            let bytes = (self.open)(index).map_err(|error| TrailError::File {
+                file: source.name.clone(),
+                error: InputError::new(error),
+            })?;
+            readings.push(reader.read(index, source, bytes)?);
+        }
+        reader.finish().map(|()| readings)
+    }
+
+    /// Accounts for every line, and visits every event, repeats of a source id too.
+    pub fn events(
+        &self,
+        mut visit: impl FnMut(&Entry, &Event) -> Result<(), TrailError>,
+    ) -> Result<Tally, TrailError> {
+        let mut tally = Tally::default();
+        let readings = self.read(&mut |entry| {
+            let event = tally.count(entry, &self.sources[entry.lines[0].file].name)?;
+            event.map_or(Ok(()), |event| visit(entry, &event)).map(|()| true)
+        })?;
+        readings
+            .iter()
+            .zip(self.sources)
+            .for_each(|(reading, source)| tally.input.add_file(reading, &source.options));
+        tally.input.require_events()?;
+        Ok(tally)
+    }
+}
+
+impl Entry {
+    /// The event, or why these lines are none.
+    pub fn event(&self) -> Result<Event<'_>, String> {
+        let (file, text) = (&*self.file, &self.lines[0].text);
+        match &self.body {
+            Body::Unread(reason) => Err((*reason).to_owned()),
+            Body::Json => json::event(text, file),
+            Body::Count(name, count) => {
+                Ok(Event { name: Some(name.into()), count: *count, ..Event::new(Vec::new(), None) })
+            }
+            Body::Row(cells) => json::row(cells, file),
+            Body::Syslog(message) => Ok(message.event()),
+            Body::Auditd(_) => auditd::event(&self.lines).ok_or_else(|| "not an audit record".to_owned()),
+        }
+    }
+}
+
+/// The first `count` bytes, and all of the input still to be read.
+fn peek(mut input: impl Read, count: u64) -> std::io::Result<(Vec<u8>, impl Read)> {
+    let mut start = Vec::new();
+    input.by_ref().take(count).read_to_end(&mut start)?;
+    Ok((start.clone(), Cursor::new(start).chain(input)))
+}

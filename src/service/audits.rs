@@ -1,0 +1,186 @@
+//! Starting audits, and working with their verdicts.
+
+use std::sync::Arc;
+
+use futures_util::Stream;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::trails::no_trail;
+use super::{Caller, Error, Name, Result, Service, Work, catalogues};
+use crate::input::table;
+use crate::misuse::Settings;
+use crate::store::jobs::Job;
+use crate::store::verdicts::{self, Audit, Status, StoredVerdict, VerdictFilter};
+use crate::store::{Limit, Page, Paging, changes, trails};
+
+const MAX_COMMENT_BYTES: usize = 10_000;
+const COLUMNS: [&str; 20] = [
+    "id",
+    "audit",
+    "kind",
+    "fingerprint",
+    "new",
+    "status",
+    "comment",
+    "attack",
+    "actor",
+    "first",
+    "last",
+    "level",
+    "outcome",
+    "selected",
+    "suppressed",
+    "needs",
+    "rivals",
+    "author",
+    "catalogue_version",
+    "evidence",
+];
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum NewAudit {
+    Misuse(MisuseAudit),
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MisuseAudit {
+    pub trail: Uuid,
+    #[schema(value_type = String)]
+    pub catalogue: Name,
+    /// Of the catalogue. The default is its latest.
+    pub version: Option<i32>,
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub settings: Settings,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Judgement {
+    pub status: Status,
+    pub comment: Option<String>,
+}
+
+fn no_verdict(id: i64) -> Error {
+    Error::NotFound(format!("verdict {id}"))
+}
+
+impl Service {
+    pub async fn start_audit(&self, caller: Caller, NewAudit::Misuse(mut audit): NewAudit) -> Result<Job> {
+        audit.settings.check().map_err(|(field, message)| Error::invalid(field, message))?;
+        trails::get(&self.pool, audit.trail).await?.ok_or_else(|| no_trail(audit.trail))?;
+        audit.version = catalogues::find(&self.pool, &audit.catalogue, audit.version).await?.version;
+        self.start_job(caller, &audit.trail.to_string(), &Work::Misuse(audit)).await
+    }
+
+    pub async fn audit(&self, id: Uuid) -> Result<Audit> {
+        verdicts::audit(&self.pool, id).await?.ok_or_else(|| Error::NotFound(format!("audit {id}")))
+    }
+
+    pub async fn audits(&self, paging: Paging<Uuid>) -> Result<Page<Audit>> {
+        Ok(verdicts::audits(&self.pool, paging).await?)
+    }
+
+    async fn record_search(&self, caller: Caller, action: &str, filter: &VerdictFilter) -> Result<()> {
+        // A mistyped id must not look like an audit that found nothing.
+        if let Some(audit) = filter.audit {
+            self.audit(audit).await?;
+        }
+        self.record_reading(
+            caller,
+            action,
+            filter.audit.map(|audit| audit.to_string()).unwrap_or_default(),
+            json!(filter),
+        )
+        .await
+    }
+
+    pub async fn verdicts(&self, caller: Caller, filter: &VerdictFilter) -> Result<Page<StoredVerdict>> {
+        self.record_search(caller, "verdicts.read", filter).await?;
+        Ok(verdicts::search(&self.pool, filter).await?)
+    }
+
+    pub async fn verdict(&self, caller: Caller, id: i64) -> Result<StoredVerdict> {
+        let verdict = verdicts::get(&self.pool, id).await?.ok_or_else(|| no_verdict(id))?;
+        self.record_reading(caller, "verdict.read", id, json!({})).await?;
+        Ok(verdict)
+    }
+
+    /// All verdicts that fit the filter, as CSV that a spreadsheet opens safely.
+    pub async fn export_verdicts(
+        self: Arc<Self>,
+        caller: Caller,
+        filter: VerdictFilter,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        self.record_search(caller, "verdicts.exported", &filter).await?;
+        Ok(super::pages(move |cursor| {
+            let (service, filter) =
+                (self.clone(), VerdictFilter { cursor, limit: Limit::MOST, ..filter.clone() });
+            async move {
+                let page = verdicts::search(&service.pool, &filter).await?;
+                Ok((
+                    write(&page.items, cursor.is_none()).map_err(Error::Internal)?,
+                    page.next.and(page.items.last()).map(|last| last.id),
+                ))
+            }
+        }))
+    }
+
+    pub async fn judge(
+        &self,
+        caller: Caller,
+        id: i64,
+        Judgement { status, comment }: Judgement,
+    ) -> Result<StoredVerdict> {
+        if comment.as_ref().is_some_and(|comment| comment.len() > MAX_COMMENT_BYTES) {
+            return Err(Error::invalid(
+                "comment",
+                format_args!("a comment is at most {MAX_COMMENT_BYTES} bytes"),
+            ));
+        }
+        let mut transaction = self.pool.begin().await?;
+        verdicts::judge(&mut transaction, id, status, comment.as_deref(), caller.id).await?;
+        let verdict = verdicts::get(&mut *transaction, id).await?.ok_or_else(|| no_verdict(id))?;
+        changes::record(
+            &mut transaction,
+            caller.id,
+            "verdict.judged",
+            &id.to_string(),
+            json!({ "status": status, "comment": comment }),
+        )
+        .await?;
+        transaction.commit().await?;
+        Ok(verdict)
+    }
+}
+
+/// A field as a cell: the items of an array on lines, and the values of an object side by side.
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(cell).join("\n"),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| format!("{name}: {}", cell(value))).join(", ")
+        }
+        other => other.to_string(),
+    }
+}
+
+fn write(verdicts: &[StoredVerdict], first: bool) -> anyhow::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    if first {
+        table::write_row(&mut writer, COLUMNS)?;
+    }
+    for verdict in verdicts {
+        let fields = serde_json::to_value(verdict)?;
+        table::write_row(&mut writer, COLUMNS.map(|name| cell(&fields[name])).iter().map(String::as_str))?;
+    }
+    Ok(writer.into_inner()?)
+}

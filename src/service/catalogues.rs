@@ -1,0 +1,127 @@
+//! Catalogues of attacks, and suppressions of their verdicts.
+
+use serde_json::json;
+use sqlx::PgPool;
+use uuid::Uuid;
+
+use super::{Caller, Error, Name, Result, Service, blocking};
+use crate::input;
+use crate::misuse::{BUILT_IN, Catalogue, Suppression};
+use crate::policy::quote;
+use crate::store::catalogues::{self, StoredCatalogue, StoredSuppression};
+use crate::store::{self, Page, changes};
+
+fn built_in(name: &str) -> Result<Option<StoredCatalogue>> {
+    let Some((catalogue, (_, source, _))) =
+        Catalogue::built_in(name).zip(BUILT_IN.iter().find(|(own, ..)| *own == name))
+    else {
+        return Ok(None);
+    };
+    Ok(Some(StoredCatalogue {
+        name: name.to_owned(),
+        version: None,
+        attacks: catalogue?.attacks.len() as i32,
+        source: Some((*source).to_owned()),
+    }))
+}
+
+/// A built-in catalogue, or that version of a user's, or else its latest.
+pub async fn find(pool: &PgPool, name: &str, version: Option<i32>) -> Result<StoredCatalogue> {
+    let found = match built_in(name)? {
+        Some(catalogue) => Some(catalogue).filter(|_| version.is_none()),
+        None => catalogues::get(pool, name, version).await?,
+    };
+    found.ok_or_else(|| {
+        Error::NotFound(format!(
+            "catalogue {}{}",
+            quote(name),
+            version.map(|number| format!(" of version {number}")).unwrap_or_default()
+        ))
+    })
+}
+
+impl Service {
+    /// Stores a new version, unless the text is that of the latest.
+    pub async fn put_catalogue(
+        &self,
+        caller: Caller,
+        name: &Name,
+        bytes: impl AsRef<[u8]> + Send + 'static,
+    ) -> Result<StoredCatalogue> {
+        if built_in(name)?.is_some() {
+            return Err(Error::Conflict(format!("{} is built in; choose another name", quote(name))));
+        }
+        let read = move || {
+            Ok((
+                Catalogue::read(bytes.as_ref())?.attacks.len() as i32,
+                input::text(bytes.as_ref())?.into_owned(),
+            ))
+        };
+        let (attacks, source) = blocking(read).await?;
+        let mut transaction = self.pool.begin().await?;
+        store::lock(&mut transaction, "catalogues").await?;
+        let stored = match catalogues::get(&mut *transaction, name, None).await? {
+            Some(same) if same.source.as_ref() == Some(&source) => same,
+            latest => {
+                let version = Some(latest.and_then(|latest| latest.version).unwrap_or(0) + 1);
+                let new = StoredCatalogue { name: name.to_string(), version, attacks, source: Some(source) };
+                catalogues::insert(&mut transaction, &new, caller.id).await?;
+                changes::record(
+                    &mut transaction,
+                    caller.id,
+                    "catalogue.defined",
+                    name,
+                    json!({ "version": version }),
+                )
+                .await?;
+                new
+            }
+        };
+        transaction.commit().await?;
+        Ok(StoredCatalogue { source: None, ..stored })
+    }
+
+    pub async fn catalogue(&self, name: &str, version: Option<i32>) -> Result<StoredCatalogue> {
+        find(&self.pool, name, version).await
+    }
+
+    pub async fn catalogues(&self) -> Result<Page<StoredCatalogue>> {
+        let own = BUILT_IN.iter().flat_map(|(name, ..)| built_in(name).transpose());
+        let mut items = own
+            .map(|found| found.map(|found| StoredCatalogue { source: None, ..found }))
+            .collect::<Result<Vec<_>>>()?;
+        items.extend(catalogues::list(&self.pool).await?);
+        Ok(Page { items, next: None })
+    }
+
+    /// It applies to the audits that run from now until it expires.
+    pub async fn suppress(&self, caller: Caller, suppression: Suppression) -> Result<StoredSuppression> {
+        suppression.check().map_err(|(field, message)| Error::invalid(field, message))?;
+        let mut transaction = self.pool.begin().await?;
+        let stored = catalogues::suppress(&mut transaction, &suppression, caller.id).await?;
+        changes::record(
+            &mut transaction,
+            caller.id,
+            "suppression.added",
+            &stored.id.to_string(),
+            json!(suppression),
+        )
+        .await?;
+        transaction.commit().await?;
+        Ok(stored)
+    }
+
+    pub async fn suppressions(&self) -> Result<Page<StoredSuppression>> {
+        Ok(Page { items: catalogues::suppressions(&self.pool).await?, next: None })
+    }
+
+    pub async fn lift_suppression(&self, caller: Caller, id: Uuid) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        if !catalogues::lift(&mut transaction, id).await? {
+            return Err(Error::NotFound(format!("suppression {id}")));
+        }
+        changes::record(&mut transaction, caller.id, "suppression.lifted", &id.to_string(), json!({}))
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+}
