@@ -1,4 +1,4 @@
-//! Riskband learns access policy from the decisions that people make, and serves it.
+//! Riskband learns access policy from the decisions that people make, serves it, and audits logs.
 //!
 //! Imports point down this list only:
 //!

@@ -15,7 +15,7 @@ use std::str::FromStr;
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-/// Learns access policy from the decisions that people make, and serves it.
+/// Learns access policy from the decisions that people make, serves it, and audits logs.
 #[derive(Parser)]
 #[command(name = "riskband", version)]
 pub enum Command {
