@@ -17,6 +17,14 @@ detection:
     source|exists: true
   condition: selection
 ---
+title: Login to an account that does not exist
+name: unknown-user
+logsource: {product: linux}
+detection:
+  selection:
+    event: unknown-user
+  condition: selection
+---
 title: Many failed logins
 name: many-failures
 correlation:
@@ -44,7 +52,7 @@ level: medium
 tags: [attack.t1110.003]
 correlation:
   type: value_count
-  rules: [login-failed]
+  rules: [login-failed, unknown-user]
   group-by: [source]
   timespan: 30m
   condition: {field: user, gte: 8}

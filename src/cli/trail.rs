@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use itertools::Itertools;
 
 use super::{files, one_of, report};
 use crate::input::trail::{Format, Input, Options, Role, Source, Trail, TrailError, Zone};
@@ -35,6 +36,11 @@ pub struct TrailFiles {
 impl TrailFiles {
     pub fn read<T>(&self, work: impl FnOnce(&Trail) -> Result<T, TrailError>) -> Result<T> {
         let paths = self.paths.iter().map(|path| files::below(path)).collect::<Result<Vec<_>>>()?.concat();
+        // Patterns that overlap name a file twice, and its events must count once.
+        let paths = paths
+            .into_iter()
+            .unique_by(|path| path.canonicalize().unwrap_or_else(|_| path.clone()))
+            .collect_vec();
         let options = Options {
             format: self.format,
             columns: self.column.iter().cloned().collect(),

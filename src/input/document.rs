@@ -22,7 +22,11 @@ impl DocumentError {
 /// Reads JSON if the text starts as JSON does, and YAML otherwise.
 pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DocumentError> {
     let text = super::text(bytes).map_err(DocumentError::malformed)?;
-    if is_json(&text) { json(text.as_bytes()) } else { yaml(&text) }
+    // YAML's flow style opens as JSON does, but with a bare word.
+    let bare = text
+        .trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c))
+        .starts_with(char::is_alphabetic);
+    if is_json(&text) && !bare { json(text.as_bytes()) } else { yaml(&text) }
 }
 
 pub fn is_json(text: &str) -> bool {

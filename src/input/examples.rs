@@ -70,7 +70,10 @@ fn band(record: &Record, definition: &Definition) -> Result<Option<usize>, Input
     let map = &definition.table.map;
     let band = match table::lookup(map.keys(), &record.band).filter(|_| record.mapped) {
         Some(index) => map[index].as_deref().map(|band| definition.band(band)).transpose(),
-        None if record.band.is_empty() => Err("the band is missing".to_owned()),
+        None if record.band.is_empty() => {
+            Err("the band is missing; to leave such rows out, use --skip '' or map \"\" to null in table.map"
+                .to_owned())
+        }
         None => definition.band(&record.band).map(Some).map_err(|message| {
             match map.is_empty() || !record.mapped {
                 true => message,

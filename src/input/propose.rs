@@ -46,6 +46,10 @@ struct Profile {
     stated: Option<Kind>,
 }
 
+fn is_number(text: &str) -> bool {
+    cell::number(text, |_| Some('.')).is_ok()
+}
+
 impl Profile {
     fn add(&mut self, text: &str) {
         if !text.is_empty() {
@@ -62,7 +66,8 @@ impl Profile {
     }
 
     fn kind(&self, name: &str) -> Kind {
-        let numbers = self.values().all(|text| cell::number(text, |_| Some('.')).is_ok());
+        // A stray "N/A" among numbers is then refused with its place, and makes no category of them.
+        let numbers = 10 * self.values().filter(|text| !is_number(text)).count() <= self.counts.len();
         match self.stated {
             Some(kind) => kind,
             None if self.values().any(|text| text.contains('|')) => Kind::Set,
@@ -81,7 +86,9 @@ impl Profile {
         let padded = self.values().any(|text| text.len() > 1 && text.starts_with('0'));
         let long = self.values().filter(|text| text.len() >= 5 && !text.ends_with('0')).count();
         let recurring = 2 * long > self.counts.len() && 2 * self.counts.len() < self.filled();
-        self.values().all(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
+        self.values()
+            .filter(|text| is_number(text))
+            .all(|text| text.bytes().all(|byte| byte.is_ascii_digit()))
             && (named || padded || recurring)
     }
 }

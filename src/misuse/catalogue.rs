@@ -177,7 +177,8 @@ impl Catalogue {
     pub fn read(bytes: &[u8]) -> Result<Self, CatalogueError> {
         let text = input::text(bytes)?;
         let is_matrix = text.lines().any(|line| line.starts_with("attacks:"))
-            || (input::document::is_json(&text) && text.contains("\"attacks\""));
+            || (input::document::is_json(&text)
+                && ["\"attacks\"", "attacks:"].iter().any(|key| text.contains(key)));
         let catalogue = if is_matrix { matrix::read(&text) } else { sigma::read(&text) }?;
         match catalogue.attacks.len() {
             1..=MAX_ATTACKS => Ok(catalogue),

@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use compact_str::CompactString;
 use indexmap::IndexSet;
+use itertools::Itertools;
 use rsigma_eval::{CompiledDetection, CompiledMatcher, CompiledRule, Engine, Event as _, EventValue};
 use rsigma_parser::{ConditionExpr, Quantifier, SigmaCollection};
 
@@ -14,7 +16,11 @@ use super::CatalogueError;
 use crate::input::trail::Event;
 
 pub enum Matcher {
-    Names(IndexSet<String, foldhash::fast::RandomState>),
+    Names {
+        exact: IndexSet<String, foldhash::fast::RandomState>,
+        /// By [`plain`] spelling, where only one name has it.
+        alike: foldhash::HashMap<CompactString, usize>,
+    },
     Rules(Box<Rules>),
 }
 
@@ -112,7 +118,18 @@ fn of_condition<'r>(rule: &'r CompiledRule, condition: &ConditionExpr) -> Vec<Cl
     }
 }
 
+/// A name in lower case, with one kind of gap between its words.
+fn plain(name: &str) -> CompactString {
+    name.chars().map(|c| if matches!(c, ' ' | '_') { '-' } else { c.to_ascii_lowercase() }).collect()
+}
+
 impl Matcher {
+    pub fn of_names(exact: IndexSet<String, foldhash::fast::RandomState>) -> Self {
+        let spellings = exact.iter().map(|name| plain(name)).zip(0..).into_group_map().into_iter();
+        let alike = spellings.filter(|(_, names)| names.len() == 1).map(|(plain, names)| (plain, names[0]));
+        Self::Names { alike: alike.collect(), exact }
+    }
+
     pub fn of_rules(collection: &SigmaCollection) -> Result<Self, CatalogueError> {
         let mut engine = Engine::new();
         if let Some((index, error)) = engine.add_rules(&collection.rules).into_iter().next() {
@@ -152,7 +169,7 @@ impl Matcher {
 
     pub fn types(&self) -> usize {
         match self {
-            Self::Names(names) => names.len(),
+            Self::Names { exact, .. } => exact.len(),
             Self::Rules(rules) => rules.required.len(),
         }
     }
@@ -162,9 +179,10 @@ impl Matcher {
         scratch.types.clear();
         let rules = match self {
             Self::Rules(rules) => rules,
-            Self::Names(names) => {
+            Self::Names { exact, alike } => {
                 scratch.relevant |= event.name.is_some();
-                return scratch.types.extend(event.name.as_deref().and_then(|name| names.get_index_of(name)));
+                let find = |name: &str| exact.get_index_of(name).or_else(|| alike.get(&plain(name)).copied());
+                return scratch.types.extend(event.name.as_deref().and_then(find));
             }
         };
         scratch.met.resize(rules.required.len(), 0);

@@ -69,7 +69,7 @@ pub fn read(text: &str) -> Result<Catalogue, CatalogueError> {
     Ok(Catalogue {
         attacks,
         rows: events.iter().enumerate().map(row).collect(),
-        matcher: Matcher::Names(events),
+        matcher: Matcher::of_names(events),
         formats: &[],
     })
 }

@@ -23,11 +23,12 @@ pub use catalogue::{BUILT_IN, Catalogue, CatalogueError, Level, Span};
 pub use verdict::{Evidence, Outcome, Suppression, Verdict};
 
 use crate::input::time::Moment;
-use crate::input::trail::{Input, Trail, TrailError};
+use crate::input::trail::{Format, Input, Trail, TrailError};
 
 /// More verdicts than this mean a catalogue that does not fit the trail.
 const MAX_VERDICTS: usize = 200_000;
 const MAX_SECONDS: f64 = 86_400.0;
+const NO_ACTOR: &str = "A verdict without an actor may add up the events of different people. Name the actor's column, or give the rule a group-by.";
 
 #[derive(
     Clone,
@@ -149,13 +150,13 @@ impl Check<'_> {
         let verdicts = verdict::write(self, trail, &gathered, &contest)?;
         let value =
             verdicts.iter().filter(|verdict| verdict.selected).fold(0.0, |sum, verdict| sum + verdict.weight);
-        let summary = Summary {
-            incomplete: input.unread > 0 || !warnings.is_empty(),
-            upper_bound: contest.bound.max(value),
-            input,
-            value,
-            warnings,
-        };
+        let incomplete = input.unread > 0 || !warnings.is_empty();
+        if input.formats().any(|format| format != Format::Counts)
+            && verdicts.iter().any(|verdict| verdict.actor.is_none())
+        {
+            warnings.push(NO_ACTOR.to_owned());
+        }
+        let summary = Summary { incomplete, upper_bound: contest.bound.max(value), input, value, warnings };
         Ok(Detection { summary, verdicts })
     }
 }

@@ -8,6 +8,7 @@ use rsigma_parser::{
     ConditionOperator, CorrelationCondition, CorrelationRule, CorrelationType, Detection, Modifier,
     SigmaCollection, WindowMode,
 };
+use serde::Deserialize;
 
 use super::catalogue::{About, Attack, Catalogue, CatalogueError, Level, Measure, Need, Row, Span};
 use super::matcher::Matcher;
@@ -63,11 +64,34 @@ fn has_placeholder(detection: &Detection) -> bool {
     }
 }
 
+/// The parser passes over a key that it does not know, and a lost `group-by` would pool all actors.
+fn check_keys(text: &str) -> Result<(), CatalogueError> {
+    const KEYS: [&str; 9] =
+        ["type", "rules", "group-by", "aliases", "timespan", "timeframe", "condition", "generate", "window"];
+    for rule in
+        yaml_serde::Deserializer::from_str(text).map_while(|rule| yaml_serde::Value::deserialize(rule).ok())
+    {
+        let Some(correlation) = rule["correlation"].as_mapping() else { continue };
+        let unknown = correlation.keys().filter_map(|key| key.as_str()).find(|key| !KEYS.contains(key));
+        let misplaced = ["group-by", "aliases"].into_iter().find(|key| rule.get(key).is_some());
+        let fault = unknown
+            .map(|key| format!("the key {} is not one of {}", quote(key), KEYS.join(", ")))
+            .or(misplaced.map(|key| format!("{key} belongs inside `correlation`")));
+        if let Some(fault) = fault {
+            return Err(CatalogueError::of(rule["title"].as_str().unwrap_or_default(), fault));
+        }
+    }
+    Ok(())
+}
+
 pub fn read(text: &str) -> Result<Catalogue, CatalogueError> {
     let collection =
         rsigma_parser::parse_sigma_yaml(text).map_err(|error| CatalogueError::Whole(error.to_string()))?;
     if let Some(error) = collection.errors.first() {
         return Err(CatalogueError::Whole(format!("not a matrix of `attacks`, nor valid Sigma: {error}")));
+    }
+    if !collection.correlations.is_empty() {
+        check_keys(text)?;
     }
     let mut compiler = Compiler { collection: &collection, rows: IndexSet::new() };
     // A rule that a correlation uses is only its part, unless that correlation says `generate`.

@@ -69,6 +69,7 @@ fn an_unsupported_feature_is_refused_by_name() {
         ("type: event_count, condition: {lt: 5}", "`lt`"),
         ("type: event_count, condition: {gte: 1, lte: 5}", "`lte`"),
         ("type: event_count, window: tumbling, condition: {gte: 1}", "tumbling"),
+        ("type: event_count, group_by: [u], condition: {gte: 1}", "group_by"),
         ("type: temporal, condition: a and not a", "extended condition"),
     ] {
         let text = format!("{base}correlation: {{rules: [a], group-by: [u], timespan: 1m, {correlation}}}");

@@ -324,3 +324,13 @@ fn attacks_planted_among_a_million_ordinary_events_are_each_one_verdict() {
         expected
     );
 }
+
+#[test]
+fn a_matrix_knows_a_name_in_another_spelling_and_says_when_actors_are_pooled() {
+    let matrix = catalogue("{attacks: [{name: guessing, needs: {login_failed: 2}}]}");
+    let rows = "2026-01-01T00:00:00Z,a,LOGIN-FAILED\n2026-01-01T00:00:01Z,a,Login failed\n";
+    for (actor, warnings) in [("user", 0), ("remark", 1)] {
+        let found = detect(&matrix, &[&format!("time,{actor},event\n{rows}")]);
+        assert_eq!((found.verdicts.len(), found.summary.warnings.len()), (1, warnings));
+    }
+}

@@ -157,6 +157,11 @@ fn a_proposal_tells_identifiers_from_numbers() {
     );
     assert_eq!(proposal.left_out.iter().map(|(name, _)| name).collect::<Vec<_>>(), ["ticket", "day"]);
 
+    let amounts: String = (0..30).map(|amount| format!("{amount}.5,allow\n")).collect();
+    let stray = format!("amount,band\n{amounts}N/A,deny\n");
+    let numeric = propose(stray.as_bytes(), Table::default(), &Words::default()).unwrap().definition;
+    let error = read(stray.as_bytes(), &numeric).err().unwrap().to_string();
+    assert!(error.contains("32") && error.contains("N/A"), "{error}");
     // In many exports, 1 means approved.
     let binary = file.replace("allow", "1").replace("deny", "0");
     assert!(matches!(

@@ -192,3 +192,34 @@ fn usual_columns_are_recognised_and_others_can_be_named() {
     assert_eq!((common(&events), input.lines, input.unread), (expected, 5, 2));
     assert!(try_read(&[b"when,who\n1,2"], &options).unwrap_err().to_string().contains("\"what\""));
 }
+
+#[test]
+fn each_keyboard_interactive_failure_counts_once() {
+    let messages = [
+        "pam_unix(sshd:auth): authentication failure; logname= uid=0 rhost=192.0.2.1  user=bob",
+        "error: PAM: Authentication failure for bob from 192.0.2.1",
+        "Failed keyboard-interactive/pam for bob from 192.0.2.1 port 5 ssh2",
+        "Invalid user eve from 192.0.2.1 port 6",
+        "error: PAM: Authentication failure for illegal user eve from 192.0.2.1",
+        "Failed keyboard-interactive/pam for invalid user eve from 192.0.2.1 port 6 ssh2",
+    ];
+    let (_, events) =
+        read(&messages.map(|message| format!("Jan  1 00:00:01 h sshd[1]: {message}\n")).concat());
+    assert_eq!(
+        each(&events, "@name"),
+        ["sshd", "login-failed", "sshd", "unknown-user", "sshd", "login-failed"]
+    );
+}
+
+#[test]
+fn a_date_and_a_time_in_columns_of_their_own_are_joined() {
+    let (_, events) = read("Date,Time,User,Event\n01/02/2026,9:05:00,a,x\n13/02/2026,10:00,a,x\n");
+    assert_eq!(each(&events, "@time"), ["2026-02-01T09:05:00Z", "2026-02-13T10:00:00Z"]);
+}
+
+#[test]
+fn a_named_field_that_no_record_has_is_refused() {
+    let file = br#"{"user": "a", "event": "/usr/bin/x"}"#;
+    let options = Options { columns: [(Role::Actor, "usr".to_owned())].into(), ..Options::default() };
+    assert!(try_read(&[file], &options).err().unwrap().to_string().contains("usr"));
+}

@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::harness::{each, folder, run, run_json};
+use crate::harness::{each, folder, riskband, run, run_json};
 
 fn tickets() -> TempDir {
     let rows = (0..120).map(|row| {
@@ -88,4 +88,18 @@ fn a_shipped_typed_version_decides_files() {
     }
     let decided = run_json(home.path(), "decide r.jsonl --version version.yaml --definition definition.yaml");
     assert_eq!(each(&decided["decisions"], "band"), [0, 3, 9]);
+}
+
+#[test]
+fn infer_finishes_when_nobody_reads_its_notes() {
+    let (home, (_, closed)) = (tickets(), std::io::pipe().unwrap());
+    let output = riskband().current_dir(home.path()).args(INFER.split(' ')).stderr(closed).output().unwrap();
+    assert!(output.status.success() && home.path().join("v.json").exists());
+}
+
+#[test]
+fn a_file_that_is_named_twice_is_read_once() {
+    let home = folder();
+    fs::write(home.path().join("a.log"), "Jan  1 00:00:01 h a: x\n").unwrap();
+    assert_eq!(run_json(home.path(), "trail a.log ./a.log .")["input"]["events"], 1);
 }

@@ -153,7 +153,11 @@ impl Reader<'_> {
             let Some(id) =
                 Record::parse(&line.text).filter(|_| !line.is_cut_short()).map(|record| record.id())
             else {
-                self.emit(file, vec![line], Body::Unread("not an audit record"))?;
+                self.emit(
+                    file,
+                    vec![line],
+                    Body::Unread("not an audit record, as `ausearch --raw` gives them"),
+                )?;
                 continue;
             };
             let Pending { order, events, bytes } = &mut self.pending;

@@ -267,9 +267,8 @@ impl Reader<'_> {
                 file.options.columns.entry(role).or_insert_with(|| table.header[column].clone());
             }
         }
-        if let Some(column) =
-            file.options.columns.get(&Role::Time).and_then(|name| table.columns(name).first().copied())
-        {
+        let dated = file.options.columns.get(&Role::Time).map(String::as_str).into_iter().chain(["date"]);
+        for column in dated.filter_map(|name| table.columns(name).first().copied()) {
             // The head may end within a row, which ends the look.
             let _ = table.rows(|_, row| {
                 file.options.dates = file.options.dates.or_else(|| time::order(table::cell(&row[column])));

@@ -121,7 +121,11 @@ impl File {
             match (role, column(&event, role)) {
                 (_, None) => {}
                 (Role::Time, Some(text)) => {
-                    event.time = Some(self.time(&text.ok_or("the time is missing")?)?)
+                    let text = text.ok_or("the time is missing")?;
+                    // A time of day alone has its date in a column of its own.
+                    let date = matches!(text.find(':'), Some(1 | 2)).then(|| alike(&event, "date")).flatten();
+                    event.time =
+                        Some(self.time(&date.map_or(text.clone(), |date| format!("{date} {text}").into()))?)
                 }
                 (Role::Actor, Some(text)) => event.actor = text,
                 (Role::Event, Some(text)) => event.name = text,
@@ -155,18 +159,19 @@ pub fn row<'a>(cells: &'a [String], file: &'a File) -> Result<Event<'a>, String>
     file.cast(Event::new(fields.collect(), None), |event, role| file.named(event, role))
 }
 
+fn alike<'a>(event: &Event<'a>, name: &str) -> Option<Cow<'a, str>> {
+    event
+        .fields
+        .iter()
+        .filter(|(key, _)| table::spelled_alike(key, name))
+        .find_map(|(key, _)| event.word(key))
+}
+
 /// The text of the likeliest field for a role.
 fn usual<'a>(event: &Event<'a>, role: Role) -> Option<Cow<'a, str>> {
-    let alike = |name: &str| {
-        event
-            .fields
-            .iter()
-            .filter(|(key, _)| table::spelled_alike(key, name))
-            .find_map(|(key, _)| event.word(key))
-    };
-    role.usual()
-        .iter()
-        .find_map(|name| alike(name).or_else(|| name.contains('.').then(|| event.word(name)).flatten()))
+    role.usual().iter().find_map(|name| {
+        alike(event, name).or_else(|| name.contains('.').then(|| event.word(name)).flatten())
+    })
 }
 
 pub fn event<'a>(text: &'a str, file: &File) -> Result<Event<'a>, String> {

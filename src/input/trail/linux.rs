@@ -42,7 +42,7 @@ fn between<'m>(message: &'m str, start: &str, end: char) -> Option<&'m str> {
 fn meaning<'m>(program: &str, message: &'m str) -> Option<Meaning<'m>> {
     match program {
         // PAM logs sshd's failures too, so only sshd's own line counts.
-        "sshd" => login(message),
+        "sshd" => login(message).or_else(|| refusal(message)),
         "usermod" | "useradd" if message.starts_with("add '") => group(message),
         "useradd" => Some((
             "user-added",
@@ -88,6 +88,8 @@ fn login(message: &str) -> Option<Meaning<'_>> {
     let name = match (outcome, method) {
         // A client offers each of its keys in turn, and asks which methods there are with "none".
         ("Failed", "publickey" | "none") => return None,
+        // For a real account, only some of these are logged, and `refusal` counts them all.
+        ("Failed", "keyboard-interactive/pam") if !rest.starts_with("invalid user ") => return None,
         ("Failed", _) => "login-failed",
         ("Accepted", _) => "login-ok",
         _ => return None,
@@ -101,4 +103,15 @@ fn login(message: &str) -> Option<Meaning<'_>> {
         user.strip_prefix("invalid user ").unwrap_or(user),
         Some(("source", address.split(' ').next()?)),
     ))
+}
+
+/// What sshd says of an attempt that may get no "Failed" line.
+fn refusal(message: &str) -> Option<Meaning<'_>> {
+    let (name, rest) = match message.strip_prefix("error: PAM: Authentication failure for ") {
+        Some(rest) if rest.starts_with("illegal user ") => return None,
+        Some(rest) => ("login-failed", rest),
+        None => ("unknown-user", message.strip_prefix("Invalid user ")?),
+    };
+    let (user, address) = rest.rsplit_once(" from ")?;
+    Some((name, user, Some(("source", address.split(' ').next()?))))
 }

@@ -157,6 +157,13 @@ impl<'a> Reader<'a> {
             return Ok(Reading::default());
         }
         let format = source.options.format.unwrap_or_else(|| Format::of(&head));
+        let absent =
+            |name: &&String| !head.contains(&format!("{}\"", name.rsplit('.').next().unwrap_or(name)));
+        if format == Format::Jsonl
+            && let Some(name) = source.options.columns.values().find(absent)
+        {
+            return Err(fail(InputError::new("the first records have no such field").in_column(name)));
+        }
         let file = File { index, format, options: source.options.clone(), header: Vec::new() };
         let mut lines = frame::Lines::new(index, BufReader::with_capacity(1 << 16, text));
         self.calendar.begin(file.options.year);
