@@ -50,9 +50,9 @@ def solvers(data: Path) -> Iterator[list[str]]:
         for folder in folders:
             best = json.loads((folder / "expected.json").read_text())["best_value"]
             ours = [detect(folder, f"--seconds 0.1 --seed {seed}") for seed in range(1, 6)]
-            values = [mean(one["value"] for one in ours), highs(folder, 1.0), 2 * best - ours[0]["upper_bound"]]
-            gaps.append([100 * (1 - value / best) for value in values])
-        yield [name, *(f"{abs(gap):.3f}" for gap in np.mean(gaps, axis=0))]
+            values = [mean(one["value"] for one in ours), highs(folder, 1.0), ours[0]["upper_bound"]]
+            gaps.append([100 * (value / best - 1) for value in values])
+        yield [name, *(f"{gap:+.3f}" for gap in np.mean(gaps, axis=0))]
 
 
 def main() -> None:
