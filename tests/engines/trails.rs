@@ -223,3 +223,15 @@ fn a_named_field_that_no_record_has_is_refused() {
     let options = Options { columns: [(Role::Actor, "usr".to_owned())].into(), ..Options::default() };
     assert!(try_read(&[file], &options).err().unwrap().to_string().contains("usr"));
 }
+
+#[test]
+fn a_carriage_return_alone_ends_the_lines_of_a_file_that_has_no_other_ends() {
+    for text in [
+        "Jan  1 00:00:01 h a: x\nJan  1 00:00:02 h a: y\n",
+        "user,event\na,x\nb,y\n",
+        "{\"event\": \"x\"}\n{\"event\": \"y\"}\n",
+    ] {
+        let (input, events) = read(&text.replace('\n', "\r"));
+        assert_eq!((input.events, input.unread, events), (2, 0, read(text).1));
+    }
+}

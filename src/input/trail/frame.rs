@@ -29,6 +29,8 @@ pub enum Fault {
 pub struct Lines<R> {
     file: usize,
     input: R,
+    /// The byte that ends a line.
+    end: u8,
     number: u64,
     bytes: u64,
     /// How many lines were not empty.
@@ -41,8 +43,8 @@ fn lossy(bytes: Vec<u8>) -> String {
 }
 
 impl<R: BufRead> Lines<R> {
-    pub fn new(file: usize, input: R) -> Self {
-        Self { file, input, number: 0, bytes: 0, filled: 0 }
+    pub fn new(file: usize, input: R, end: u8) -> Self {
+        Self { file, input, end, number: 0, bytes: 0, filled: 0 }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), InputError> {
@@ -56,9 +58,9 @@ impl<R: BufRead> Lines<R> {
     pub fn next(&mut self) -> Result<Option<Line>, Fault> {
         loop {
             let mut bytes = Vec::new();
-            let mut count = self.input.by_ref().take(MAX_RECORD as u64).read_until(b'\n', &mut bytes)?;
-            if count == MAX_RECORD && bytes.last() != Some(&b'\n') {
-                count += self.input.by_ref().take(MAX_FILE).skip_until(b'\n')?;
+            let mut count = self.input.by_ref().take(MAX_RECORD as u64).read_until(self.end, &mut bytes)?;
+            if count == MAX_RECORD && bytes.last() != Some(&self.end) {
+                count += self.input.by_ref().take(MAX_FILE).skip_until(self.end)?;
             } else {
                 bytes.truncate(
                     bytes.len() - bytes.iter().rev().take_while(|byte| matches!(byte, b'\n' | b'\r')).count(),

@@ -156,6 +156,8 @@ impl<'a> Reader<'a> {
         if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
             return Ok(Reading::default());
         }
+        let end = if head.trim_end().contains('\r') && !head.contains('\n') { b'\r' } else { b'\n' };
+        let head = head.replace(char::from(end), "\n");
         let format = source.options.format.unwrap_or_else(|| Format::of(&head));
         let absent =
             |name: &&String| !head.contains(&format!("{}\"", name.rsplit('.').next().unwrap_or(name)));
@@ -165,7 +167,7 @@ impl<'a> Reader<'a> {
             return Err(fail(InputError::new("the first records have no such field").in_column(name)));
         }
         let file = File { index, format, options: source.options.clone(), header: Vec::new() };
-        let mut lines = frame::Lines::new(index, BufReader::with_capacity(1 << 16, text));
+        let mut lines = frame::Lines::new(index, BufReader::with_capacity(1 << 16, text), end);
         self.calendar.begin(file.options.year);
         let cut = match format {
             Format::Syslog => self.syslog(&Rc::new(file), &mut lines),
