@@ -218,9 +218,10 @@ impl<'c> Compiler<'c> {
     }
 
     fn counted(&mut self, rule: &CorrelationRule, order: &[String]) -> Compiled<Need> {
-        let measure = match (rule.correlation_type, threshold(rule)?.1) {
+        let (least, fields) = threshold(rule)?;
+        let measure = match (rule.correlation_type, fields) {
             (CorrelationType::EventCount, _) => Measure::Count,
-            (CorrelationType::ValueCount, fields @ [_, ..]) => Measure::Distinct(fields.to_vec()),
+            (CorrelationType::ValueCount, [_, ..]) => Measure::Distinct(fields.to_vec()),
             (CorrelationType::ValueSum, [field]) => Measure::Sum(field.clone()),
             (CorrelationType::ValueCount | CorrelationType::ValueSum, _) => {
                 return Err("its condition needs a `field`".to_owned());
@@ -240,7 +241,7 @@ impl<'c> Compiler<'c> {
         if types.is_empty() {
             return Err("it names no rules".to_owned());
         }
-        Ok(self.need(types, measure, threshold(rule)?.0, Some(Span::of_seconds(rule.timespan.seconds))))
+        Ok(self.need(types, measure, least, Some(Span::of_seconds(rule.timespan.seconds))))
     }
 }
 

@@ -126,7 +126,7 @@ impl Service {
                 let page = verdicts::search(&service.pool, &filter).await?;
                 Ok((
                     write(&page.items, cursor.is_none()).map_err(Error::Internal)?,
-                    page.next.and(page.items.last()).map(|last| last.id),
+                    page.followed().map(|last| last.id),
                 ))
             }
         }))

@@ -48,7 +48,7 @@ impl Service {
         name: &Name,
         bytes: impl AsRef<[u8]> + Send + 'static,
     ) -> Result<StoredCatalogue> {
-        if built_in(name)?.is_some() {
+        if BUILT_IN.iter().any(|(own, ..)| *own == &**name) {
             return Err(Error::Conflict(format!("{} is built in; choose another name", quote(name))));
         }
         let read = move || {

@@ -121,7 +121,7 @@ impl Service {
                     ExportFormat::Csv => table(&page.items, &policy.definition, cursor.is_none())
                         .map_err(|error| Error::Internal(error.into()))?,
                 };
-                Ok((bytes, page.next.and(page.items.last()).map(|last| last.example)))
+                Ok((bytes, page.followed().map(|last| last.example)))
             }
         }))
     }

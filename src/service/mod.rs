@@ -60,10 +60,6 @@ impl Service {
         Ok(service)
     }
 
-    pub fn pool(&self) -> &PgPool {
-        &self.pool
-    }
-
     pub async fn check_ready(&self) -> Result<()> {
         match tokio::time::timeout(READY_WITHIN, store::ping(&self.pool)).await {
             Ok(Ok(())) => Ok(()),

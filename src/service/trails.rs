@@ -230,7 +230,7 @@ impl Service {
             };
             async move {
                 let page = decisions::search(&self.pool, &filter).await?;
-                Ok((super::json_lines(&page.items)?, page.next.and(page.items.last()).map(|last| last.id)))
+                Ok((super::json_lines(&page.items)?, page.followed().map(|last| last.id)))
             }
         });
         let columns =

@@ -152,6 +152,11 @@ pub struct Page<T> {
 }
 
 impl<T> Page<T> {
+    /// The item that the next page follows, if there is such a page.
+    pub fn followed(&self) -> Option<&T> {
+        self.next.as_ref().and(self.items.last())
+    }
+
     fn new<C: ToString>(mut items: Vec<T>, limit: Limit, cursor: impl Fn(&T) -> C) -> Self {
         let more = items.len() > limit.0.into();
         items.truncate(limit.0.into());

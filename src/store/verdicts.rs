@@ -127,14 +127,14 @@ pub async fn search(db: impl PgExecutor<'_>, filter: &VerdictFilter) -> Result<P
     ))
 }
 
-/// Sets the status for every audit that saw the same occasion. False if there is no such verdict.
+/// Sets the status for every audit that saw the same occasion.
 pub async fn judge(
     transaction: &mut PgConnection,
     id: i64,
     status: Status,
     comment: Option<&str>,
     by: Uuid,
-) -> Result<bool> {
+) -> Result<()> {
     let judged = sqlx::query!(
         "update sightings set status = $2, comment = $3, judged_at = now(), judged_by = $4
         where fingerprint = (select fingerprint from verdicts where id = $1)",
@@ -143,7 +143,7 @@ pub async fn judge(
         comment,
         by
     );
-    Ok(judged.execute(transaction).await?.rows_affected() > 0)
+    judged.execute(transaction).await.map(drop)
 }
 
 /// The newest first, from the id `from` down.

@@ -124,15 +124,15 @@ impl File {
                     let text = text.ok_or("the time is missing")?;
                     // A time of day alone has its date in a column of its own.
                     let date = matches!(text.find(':'), Some(1 | 2)).then(|| alike(&event, "date")).flatten();
-                    event.time =
-                        Some(self.time(&date.map_or(text.clone(), |date| format!("{date} {text}").into()))?)
+                    let joined = date.map(|date| format!("{date} {text}"));
+                    event.time = Some(self.time(joined.as_deref().unwrap_or(&text))?)
                 }
                 (Role::Actor, Some(text)) => event.actor = text,
                 (Role::Event, Some(text)) => event.name = text,
                 (Role::Id, Some(text)) => event.id = text.as_deref().map(hash),
                 (Role::Count, Some(text)) => {
                     event.count = text.map_or(Ok(1), |text| {
-                        count(&text).ok_or(format!("{} is not a count", quote(&text)))
+                        count(&text).ok_or_else(|| format!("{} is not a count", quote(&text)))
                     })?
                 }
             }
