@@ -5,7 +5,7 @@
 //! - doors: [`cli`], [`http`]
 //! - use cases: [`service`], [`jobs`]
 //! - state: [`store`]
-//! - engines, in plain synchronous Rust: [`policy`], [`evolve`], [`misuse`], [`input`]
+//! - engines, in plain synchronous Rust: [`policy`], [`evolve`], [`misuse`], [`purpose`], [`input`]
 
 pub mod cli;
 pub mod config;
@@ -15,5 +15,6 @@ pub mod input;
 pub mod jobs;
 pub mod misuse;
 pub mod policy;
+pub mod purpose;
 pub mod service;
 pub mod store;

@@ -1,6 +1,6 @@
 //! `riskband detect`.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::num::NonZeroU16;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
 use super::report::plain;
@@ -96,8 +95,7 @@ impl Detect {
         for (number, suppression) in (1..).zip(&suppressions) {
             suppression.check().map_err(|(_, message)| anyhow!("suppression {number}: {message}"))?;
         }
-        let bar = ProgressBar::no_length()
-            .with_style(ProgressStyle::with_template("{spinner} {human_pos} events, {elapsed}")?);
+        let bar = trail::spinner()?;
         let watcher = |read: u64| {
             if read > bar.position() && read < u64::MAX {
                 bar.set_position(read);
@@ -112,25 +110,16 @@ impl Detect {
         };
         let detection = super::threads(self.threads)?.install(|| self.trail.read(|trail| check.run(trail)));
         bar.finish_and_clear();
-        let (detection, out) = (detection?, &mut BufWriter::new(std::io::stdout().lock()));
-        // The exit status must tell what was found even if the reader has seen enough.
-        let printed =
-            if self.json { files::write_json(&mut *out, &detection) } else { print(out, &detection) };
-        printed.or_else(
-            |error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+        let detection = detection?;
+        files::print(
+            |out| if self.json { files::write_json(out, &detection) } else { print(out, &detection) },
         )?;
         let fails = |verdict: &Verdict| verdict.suppressed.is_none() && verdict.about.level >= self.fail_on;
-        Ok(ExitCode::from(if detection.verdicts.iter().any(fails) {
-            1
-        } else if detection.summary.incomplete {
-            3
-        } else {
-            0
-        }))
+        Ok(super::status(detection.verdicts.iter().any(fails), detection.summary.incomplete))
     }
 }
 
-fn print(out: &mut impl Write, Detection { summary, verdicts }: &Detection) -> std::io::Result<()> {
+fn print(out: &mut dyn Write, Detection { summary, verdicts }: &Detection) -> std::io::Result<()> {
     verdicts.iter().try_for_each(|verdict| print_verdict(out, verdict))?;
     trail::describe(out, &summary.input)?;
     summary.warnings.iter().try_for_each(|warning| writeln!(out, "Warning: {warning}"))?;
@@ -144,11 +133,10 @@ fn print(out: &mut impl Write, Detection { summary, verdicts }: &Detection) -> s
             "{count} possible attack(s). The best joint explanation selects {selected}, of weight {} (at most {}).",
             summary.value, summary.upper_bound
         ),
-    }?;
-    out.flush()
+    }
 }
 
-fn print_verdict(out: &mut impl Write, verdict: &Verdict) -> std::io::Result<()> {
+fn print_verdict(out: &mut dyn Write, verdict: &Verdict) -> std::io::Result<()> {
     let Verdict { about, rivals, .. } = verdict;
     let actor = verdict.actor.as_deref().map(|actor| format!(", by {}", plain(actor))).unwrap_or_default();
     writeln!(out, "{}: {}{actor}", about.level.to_string().to_uppercase(), plain(&verdict.attack))?;

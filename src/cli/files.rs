@@ -84,14 +84,25 @@ impl<'a> Output<'a> {
     }
 
     pub fn write(self, document: &impl Serialize) -> Result<()> {
-        write_json(self.draft.as_file(), document).with_context(named(self.path))?;
+        self.fill(|file| write_json(file, document))
+    }
+
+    pub fn fill(self, write: impl FnOnce(&std::fs::File) -> std::io::Result<()>) -> Result<()> {
+        write(self.draft.as_file()).with_context(named(self.path))?;
         self.draft.persist(self.path).with_context(named(self.path))?;
         Ok(())
     }
 }
 
+/// Writes to standard output. A reader that has seen enough must not change the exit status.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> std::io::Result<()> {
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    let written = write(&mut out).and_then(|()| out.flush());
+    written.or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
 pub fn write_json(to: impl Write, document: &impl Serialize) -> std::io::Result<()> {
-    let mut to = BufWriter::new(to);
+    let mut to = BufWriter::with_capacity(1 << 16, to);
     serde_json::to_writer(&mut to, document)?;
     writeln!(to)?;
     to.flush()

@@ -4,6 +4,7 @@ mod decide;
 mod detect;
 mod files;
 mod infer;
+mod purpose;
 mod report;
 mod serve;
 mod trail;
@@ -33,6 +34,9 @@ pub enum Command {
     Trail(trail::Inspect),
     /// Find known attacks in log files; exits with 1 if there are any, and 3 if there may be
     Detect(Box<detect::Detect>),
+    /// Check that logged cases kept to their purpose
+    #[command(subcommand)]
+    Purpose(Box<purpose::Purpose>),
 }
 
 impl Command {
@@ -45,6 +49,7 @@ impl Command {
             Self::Decide(command) => command.run()?,
             Self::Trail(command) => command.run()?,
             Self::Detect(command) => return command.run(),
+            Self::Purpose(command) => return command.run(),
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -56,6 +61,15 @@ where
     T: strum::VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+/// The exit status of a check.
+fn status(found: bool, incomplete: bool) -> ExitCode {
+    ExitCode::from(match (found, incomplete) {
+        (true, _) => 1,
+        (false, true) => 3,
+        (false, false) => 0,
+    })
 }
 
 /// With no count, a thread for each core.

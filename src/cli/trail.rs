@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
 use super::{files, one_of, report};
-use crate::input::trail::{Format, Input, Options, Role, Source, Trail, TrailError, Zone};
+use crate::input::trail::{Column, Format, Input, Options, Source, Trail, TrailError, Zone};
 use crate::policy::DateOrder;
 
 #[derive(Args)]
@@ -19,9 +20,9 @@ pub struct TrailFiles {
     /// [default: told from the first records]
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
-    /// The column or field for the role time, actor, event, id or count; may be repeated
-    #[arg(long, value_name = "ROLE=NAME", value_parser = Role::column)]
-    column: Vec<(Role, String)>,
+    /// The column or field for the role time, actor, event, id, count, case, action or state. Several for a case or an action are joined
+    #[arg(long, value_name = "ROLE=NAME")]
+    column: Vec<Column>,
     /// The year of the first time, where syslog gives none [default: the latest that is not in the future]
     #[arg(long, value_parser = Options::year)]
     year: Option<i32>,
@@ -41,13 +42,14 @@ impl TrailFiles {
             .into_iter()
             .unique_by(|path| path.canonicalize().unwrap_or_else(|_| path.clone()))
             .collect_vec();
-        let options = Options {
+        let mut options = Options {
             format: self.format,
-            columns: self.column.iter().cloned().collect(),
             year: self.year,
             zone: self.zone.unwrap_or_default(),
             dates: self.dates,
+            ..Options::default()
         };
+        self.column.iter().for_each(|column| options.name(column.clone()));
         let sources: Vec<_> = paths
             .iter()
             .map(|path| Source { name: path.display().to_string(), options: options.clone() })
@@ -91,7 +93,13 @@ impl Inspect {
     }
 }
 
-pub fn describe(out: &mut impl Write, input: &Input) -> std::io::Result<()> {
+/// Shows how many events are read, until it is dropped.
+pub fn spinner() -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{spinner} {human_pos} events, {elapsed}")?;
+    Ok(ProgressBar::no_length().with_style(style))
+}
+
+pub fn describe(out: &mut dyn Write, input: &Input) -> std::io::Result<()> {
     let Input { format, files, lines, events, duplicates, unread, .. } = input;
     writeln!(
         out,
@@ -99,7 +107,7 @@ pub fn describe(out: &mut impl Write, input: &Input) -> std::io::Result<()> {
     )?;
     match input.first.zip(input.last) {
         Some((first, last)) => writeln!(out, "The events run from {first} to {last}.")?,
-        None => writeln!(out, "The events have no times, so they share one window.")?,
+        None => writeln!(out, "The events have no times.")?,
     }
     if let Some((year, zone)) = input.year.zip(input.zone.as_ref()) {
         writeln!(

@@ -12,8 +12,9 @@ use super::extract::{Document, Path, Query};
 use super::jobs::accepted;
 use super::{Pages, Reply, Routes, State};
 use crate::service::{Judgement, NewAudit};
+use crate::store::audits::Audit;
 use crate::store::jobs::Job;
-use crate::store::verdicts::{Audit, StoredVerdict, VerdictFilter};
+use crate::store::verdicts::{StoredVerdict, VerdictFilter};
 use crate::store::{Page, Paging};
 
 pub fn routes() -> Routes {

@@ -3,14 +3,12 @@
 use axum::Json;
 use axum::body::Body;
 use axum::http::StatusCode;
-use serde::Deserialize;
-use utoipa::IntoParams;
 use utoipa_axum::routes;
 use uuid::Uuid;
 
 use super::access::Auditor;
 use super::extract::{self, Document, MAX_DOCUMENT, Path, Query};
-use super::{Reply, Routes, State};
+use super::{Reply, Routes, State, Which};
 use crate::misuse::Suppression;
 use crate::service::Name;
 use crate::store::Page;
@@ -46,14 +44,6 @@ async fn put_catalogue(
     body: Body,
 ) -> Reply<Json<StoredCatalogue>> {
     Ok(Json(service.put_catalogue(caller, &name, extract::read(body, MAX_DOCUMENT).await?).await?))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct Which {
-    /// The default is the latest.
-    version: Option<i32>,
 }
 
 /// Read a catalogue's text (audit)

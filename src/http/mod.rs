@@ -12,6 +12,7 @@ mod observe;
 mod operations;
 mod policies;
 mod problem;
+mod purposes;
 mod trails;
 mod versions;
 
@@ -49,6 +50,14 @@ struct Pages {
     limit: Option<u16>,
 }
 
+#[derive(serde::Deserialize, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    /// The default is the latest.
+    version: Option<i32>,
+}
+
 #[derive(OpenApi)]
 #[openapi(info(title = "Riskband"), security(("key" = [])), components(schemas(Problem)))]
 struct Api;
@@ -80,6 +89,7 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle) -> Router {
         examples::routes(),
         trails::routes(),
         catalogues::routes(),
+        purposes::routes(),
         audits::routes(),
         jobs::routes(),
         keys::routes(),

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::access::Auditor;
 use super::extract::{self, Document, MIB, Path, Query};
 use super::{Pages, Reply, Routes, State};
-use crate::input::trail::{Format, Options, Role};
+use crate::input::trail::{Format, Options};
 use crate::policy::DateOrder;
 use crate::service::{Caller, Cut, Error, ReadEvent};
 use crate::store::trails::{StoredTrail, TrailFile};
@@ -38,7 +38,7 @@ struct Reading {
     /// Without it, the first records tell.
     #[param(inline)]
     format: Option<Format>,
-    /// `ROLE=NAME`, for the role `time`, `actor`, `event`, `id` or `count`.
+    /// `ROLE=NAME`, for the role `time`, `actor`, `event`, `id`, `count`, `case`, `action` or `state`.
     column: Option<Vec<String>>,
     /// Of the first time in a syslog file that gives no years.
     year: Option<u16>,
@@ -69,7 +69,7 @@ async fn upload(
             "dates" => {
                 options.dates = serde_json::from_value(word).map_err(|error| invalid(error.to_string()))?
             }
-            "column" => options.columns.extend([Role::column(&value).map_err(invalid)?]),
+            "column" => options.name(value.parse().map_err(invalid)?),
             "year" => options.year = Some(Options::year(&value).map_err(invalid)?),
             "zone" => options.zone = value.parse().map_err(invalid)?,
             _ => {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{}{message}", field.as_ref().map(|field| format!("{field}: ")).unwrap_or_default())]
 pub struct DocumentError {
     /// The path of the field at fault, where the text itself is well formed.
@@ -14,19 +14,27 @@ pub struct DocumentError {
 }
 
 impl DocumentError {
-    fn malformed(message: impl ToString) -> Self {
+    pub fn malformed(message: impl ToString) -> Self {
         Self { field: None, message: message.to_string(), malformed: true }
+    }
+}
+
+impl From<serde_json::Error> for DocumentError {
+    fn from(error: serde_json::Error) -> Self {
+        Self { field: None, message: error.to_string(), malformed: !error.is_data() }
     }
 }
 
 /// Reads JSON if the text starts as JSON does, and YAML otherwise.
 pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DocumentError> {
     let text = super::text(bytes).map_err(DocumentError::malformed)?;
-    // YAML's flow style opens as JSON does, but with a bare word.
-    let bare = text
-        .trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c))
-        .starts_with(char::is_alphabetic);
-    if is_json(&text) && !bare { json(text.as_bytes()) } else { yaml(&text) }
+    if opens_as_json(&text) { json(text.as_bytes()) } else { yaml(&text) }
+}
+
+/// YAML's flow style opens as JSON does, but with a bare word.
+pub fn opens_as_json(text: &str) -> bool {
+    let inner = text.trim_start_matches(|c: char| c.is_whitespace() || "[{".contains(c));
+    is_json(text) && !inner.starts_with(char::is_alphabetic)
 }
 
 pub fn is_json(text: &str) -> bool {

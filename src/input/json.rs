@@ -101,6 +101,25 @@ impl<'a> Object<'a> {
     }
 }
 
+/// A JSON string, or a number as it was written.
+pub struct Scalar(Text);
+
+impl AsRef<str> for Scalar {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        match raw.get().as_bytes()[0] {
+            b'-' | b'0'..=b'9' => Ok(Self(raw.get().into())),
+            _ => word(&raw).map(Self).ok_or_else(|| serde::de::Error::custom("expected text or a number")),
+        }
+    }
+}
+
 /// A string, or an integer as its digits.
 pub fn word(raw: &RawValue) -> Option<Text> {
     let json = raw.get();

@@ -1,9 +1,11 @@
 //! Turns what users send into typed values, the same way for every door.
 
+pub mod cases;
 mod cell;
 pub mod document;
 pub mod examples;
 pub mod json;
+pub mod names;
 pub mod propose;
 mod records;
 pub mod table;
@@ -12,6 +14,7 @@ pub mod trail;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::io::{Cursor, Read};
 
 /// Where a record stands in its file, counting from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,4 +89,16 @@ pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, InputError> {
             .at(Place::Line(line as u64 + 1)));
     }
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
+}
+
+/// A stream of UTF-8, or of UTF-16 with a byte order mark, as UTF-8.
+pub fn decoded(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// The first `count` bytes, and all of the input still to be read.
+pub fn peek(mut input: impl Read, count: u64) -> std::io::Result<(Vec<u8>, impl Read)> {
+    let mut start = Vec::new();
+    input.by_ref().take(count).read_to_end(&mut start)?;
+    Ok((start.clone(), Cursor::new(start).chain(input)))
 }

@@ -5,6 +5,7 @@
 
 mod inference;
 mod misuse;
+mod purpose;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,19 +13,20 @@ use std::time::Duration;
 
 use graphile_worker::{IntoTaskHandlerResult, TaskHandler, WorkerContext, WorkerOptions};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use uuid::Uuid;
 
-use crate::service::{Error, Result, Work, blocking};
+use crate::service::{Error, Result, Work, background_on};
+use crate::store::audits::{self, Audit, NewVerdict};
 use crate::store::jobs::{self, Attempt};
+use crate::store::trails;
 
 /// A job that has been begun this often without an end is killing its workers.
 const MAX_ATTEMPTS: i32 = 4;
 const REPORT_EVERY: Duration = Duration::from_millis(250);
-/// Jobs yield to live decisions.
-const NICENESS: i32 = 15;
 
 #[derive(Clone, Debug)]
 pub struct Worker {
@@ -135,6 +137,8 @@ impl Run<'_> {
         {
             Work::Inference { policy, settings } => inference::run(self, &policy, settings).await,
             Work::Misuse(audit) => misuse::run(self, audit).await,
+            Work::Purpose(audit) => purpose::audit(self, audit).await,
+            Work::Draft { model, draft } => purpose::draft(self, model, draft).await,
         }
     }
 
@@ -156,12 +160,22 @@ impl Run<'_> {
     ) -> Result<T> {
         let pulse = Pulse { progress: self.progress.clone(), dismissed: CancellationToken::new() };
         let _dismiss = pulse.dismissed.clone().drop_guard();
-        // On Linux a priority belongs to the calling thread. Elsewhere it would slow the whole process.
-        let lower =
-            |_| _ = cfg!(target_os = "linux").then(|| rustix::process::setpriority_process(None, NICENESS));
-        let threads =
-            rayon::ThreadPoolBuilder::new().num_threads(self.worker.threads).start_handler(lower).build();
-        let threads = threads.map_err(|error| Error::Internal(error.into()))?;
-        blocking(move || threads.install(|| work(&pulse))).await
+        background_on(self.worker.threads, move || work(&pulse)).await
+    }
+
+    /// Stores an audit as the job's result.
+    async fn end_audit(&self, mut audit: Audit, verdicts: Vec<NewVerdict>) -> Result<()> {
+        // Quoted lines are kept only where deleting the trail erases them.
+        audit.summary["input"]["samples"] = json!([]);
+        let mut transaction = self.worker.pool.begin().await?;
+        let trail = trails::hold(&mut transaction, audit.trail.unwrap_or_default()).await?;
+        trail.ok_or_else(|| Error::Conflict("the trail was deleted".to_owned()))?;
+        if self.attempt.report(&mut *transaction, 1.0).await? {
+            let mut result = audit.summary.0.clone();
+            (result["audit"], result["verdicts"]) = (json!(audit.id), verdicts.len().into());
+            result["new"] = audits::insert(&mut transaction, &audit, verdicts).await?.into();
+            self.attempt.end(&mut *transaction, Ok(result)).await?;
+        }
+        Ok(transaction.commit().await?)
     }
 }

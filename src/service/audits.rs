@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::trails::no_trail;
-use super::{Caller, Error, Name, Result, Service, Work, catalogues};
+use super::{Caller, Error, Name, PurposeAudit, Result, Service, Work, catalogues};
 use crate::input::table;
 use crate::misuse::Settings;
+use crate::store::audits::{self, Audit};
 use crate::store::jobs::Job;
-use crate::store::verdicts::{self, Audit, Status, StoredVerdict, VerdictFilter};
-use crate::store::{Limit, Page, Paging, changes, trails};
+use crate::store::verdicts::{self, Status, StoredVerdict, VerdictFilter};
+use crate::store::{Limit, Page, Paging, changes};
 
 const MAX_COMMENT_BYTES: usize = 10_000;
-const COLUMNS: [&str; 20] = [
+const COLUMNS: [&str; 25] = [
     "id",
     "audit",
     "kind",
@@ -39,12 +39,18 @@ const COLUMNS: [&str; 20] = [
     "author",
     "catalogue_version",
     "evidence",
+    "case",
+    "rank",
+    "findings",
+    "model",
+    "model_version",
 ];
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum NewAudit {
     Misuse(MisuseAudit),
+    Purpose(PurposeAudit),
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -72,19 +78,23 @@ fn no_verdict(id: i64) -> Error {
 }
 
 impl Service {
-    pub async fn start_audit(&self, caller: Caller, NewAudit::Misuse(mut audit): NewAudit) -> Result<Job> {
+    pub async fn start_audit(&self, caller: Caller, audit: NewAudit) -> Result<Job> {
+        let mut audit = match audit {
+            NewAudit::Misuse(audit) => audit,
+            NewAudit::Purpose(audit) => return self.start_purpose_audit(caller, audit).await,
+        };
         audit.settings.check().map_err(|(field, message)| Error::invalid(field, message))?;
-        trails::get(&self.pool, audit.trail).await?.ok_or_else(|| no_trail(audit.trail))?;
+        let trail = self.require_trail(audit.trail).await?;
         audit.version = catalogues::find(&self.pool, &audit.catalogue, audit.version).await?.version;
-        self.start_job(caller, &audit.trail.to_string(), &Work::Misuse(audit)).await
+        self.start_job(caller, &trail, &Work::Misuse(audit)).await
     }
 
     pub async fn audit(&self, id: Uuid) -> Result<Audit> {
-        verdicts::audit(&self.pool, id).await?.ok_or_else(|| Error::NotFound(format!("audit {id}")))
+        audits::get(&self.pool, id).await?.ok_or_else(|| Error::NotFound(format!("audit {id}")))
     }
 
     pub async fn audits(&self, paging: Paging<Uuid>) -> Result<Page<Audit>> {
-        Ok(verdicts::audits(&self.pool, paging).await?)
+        Ok(audits::list(&self.pool, paging).await?)
     }
 
     async fn record_search(&self, caller: Caller, action: &str, filter: &VerdictFilter) -> Result<()> {
@@ -147,6 +157,9 @@ impl Service {
         let mut transaction = self.pool.begin().await?;
         verdicts::judge(&mut transaction, id, status, comment.as_deref(), caller.id).await?;
         let verdict = verdicts::get(&mut *transaction, id).await?.ok_or_else(|| no_verdict(id))?;
+        if verdict.status.is_none() {
+            return Err(Error::Conflict("a clear case has nothing to confirm or dismiss".to_owned()));
+        }
         changes::record(
             &mut transaction,
             caller.id,

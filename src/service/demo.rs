@@ -5,10 +5,13 @@ use std::ops::ControlFlow;
 
 use itertools::Itertools;
 
-use super::{Caller, Error, MisuseAudit, Name, NewAudit, NewKey, Result, Role, Service, Typed, blocking};
+use super::{
+    Caller, Error, MisuseAudit, Name, NewAudit, NewKey, PurposeAudit, Result, Role, Service, Typed, blocking,
+};
 use crate::evolve::{self, Learned, Settings, Task};
 use crate::input::{document, examples};
 use crate::policy::{Definition, Value, language};
+use crate::purpose::Rule;
 use crate::store::versions::NewVersion;
 use crate::store::{self, keys, policies};
 
@@ -90,9 +93,11 @@ impl Service {
         self.add_examples(admin, POLICY, table, None).await?;
         let candidate = self.add_version(admin, NewVersion::learned(POLICY, 1, &learned)).await?;
         self.activate(admin, POLICY, candidate.version).await?;
-        let log = futures_util::stream::iter([Ok(include_bytes!("../../examples/auth.log")[..].into())]);
-        let trail =
-            self.add_trail_file(admin, None, Some("auth.log".to_owned()), Default::default(), log).await?.id;
+        let upload = |name: &str, text: &'static str| {
+            let body = futures_util::stream::iter([Ok(text.into())]);
+            self.add_trail_file(admin, None, Some(name.to_owned()), Default::default(), body)
+        };
+        let trail = upload("auth.log", include_str!("../../examples/auth.log")).await?.id;
         let audit = MisuseAudit {
             trail,
             catalogue: name("linux-auth")?,
@@ -100,6 +105,19 @@ impl Service {
             settings: Default::default(),
         };
         self.start_audit(admin, NewAudit::Misuse(audit)).await?;
+        let model = name("physician")?;
+        self.put_model(admin, &model, include_str!("../../examples/physician.yaml").into()).await?;
+        let trail = upload("visits.csv", include_str!("../../examples/visits.csv")).await?.id;
+        let rule = Rule { only_for: vec!["treatment".to_owned()], ..Rule::default() };
+        let audit = PurposeAudit {
+            trail,
+            model,
+            version: None,
+            rule,
+            columns: Default::default(),
+            restart: Vec::new(),
+        };
+        self.start_audit(admin, NewAudit::Purpose(audit)).await?;
         let issued =
             self.issue_key(admin, NewKey { name: "demo".to_owned(), roles: vec![Role::Decide] }).await?;
         Ok(Some(Demo { key: issued.key, learned }))

@@ -9,6 +9,7 @@ use crate::input::trail::TrailError;
 use crate::misuse::CatalogueError;
 use crate::policy::DefinitionError;
 use crate::policy::language::SyntaxError;
+use crate::purpose::PurposeError;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -60,6 +61,15 @@ impl Error {
 impl From<DefinitionError> for Error {
     fn from(DefinitionError { field, message }: DefinitionError) -> Self {
         Self::Invalid { field, message }
+    }
+}
+
+impl From<PurposeError> for Error {
+    fn from(error: PurposeError) -> Self {
+        match error {
+            PurposeError::Invalid { field, message } => Self::Invalid { field, message },
+            PurposeError::Cancelled => Self::Conflict(error.to_string()),
+        }
     }
 }
 

@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Caller, Error, MisuseAudit, Name, Result, Role, Service, blocking};
+use super::{Caller, Error, MisuseAudit, Name, NewDraft, PurposeAudit, Result, Role, Service, blocking};
 use crate::evolve::Settings;
 use crate::store::jobs::{self, Job};
 use crate::store::{Page, Paging, changes};
 
 /// Each kind of job, and the role that works with it.
-const KINDS: [(&str, Role); 2] = [("inference", Role::Review), ("misuse", Role::Audit)];
+const KINDS: [(&str, Role); 4] =
+    [("inference", Role::Review), ("misuse", Role::Audit), ("purpose", Role::Audit), ("draft", Role::Audit)];
 
 /// What a job was asked to do.
 #[derive(Debug, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -19,6 +20,8 @@ const KINDS: [(&str, Role); 2] = [("inference", Role::Review), ("misuse", Role::
 pub enum Work {
     Inference { policy: Name, settings: Settings },
     Misuse(MisuseAudit),
+    Purpose(PurposeAudit),
+    Draft { model: Name, draft: NewDraft },
 }
 
 fn kinds(caller: Caller) -> Vec<&'static str> {

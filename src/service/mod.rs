@@ -11,6 +11,7 @@ mod keys;
 mod live;
 mod log;
 mod policies;
+pub mod purposes;
 mod trails;
 mod versions;
 
@@ -30,6 +31,7 @@ pub use jobs::Work;
 pub use keys::{Caller, Issued, KEY_FILE, NewKey, Role};
 pub use live::LivePolicy;
 pub use policies::{Activation, Name};
+pub use purposes::{Audited, Behaviours, NewDraft, PurposeAudit};
 pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
 
@@ -37,6 +39,8 @@ use crate::store::{self, Page, Paging, changes};
 
 /// Reading an upload takes memory and a connection, so only this many are read at once.
 const UPLOADS: usize = 2;
+/// Long work yields to live decisions.
+const NICENESS: i32 = 15;
 const READY_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Service {
@@ -82,6 +86,23 @@ impl Service {
 /// Runs work that would hold up other requests on the blocking pool.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.into()))?
+}
+
+/// Runs long work on `threads` threads of its own at low priority. 0 means one for each core.
+pub async fn background_on<T: Send + 'static>(
+    threads: usize,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    // On Linux a priority belongs to the calling thread. Elsewhere it would slow the whole process.
+    let lower =
+        |_| _ = cfg!(target_os = "linux").then(|| rustix::process::setpriority_process(None, NICENESS));
+    let threads = rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(lower).build();
+    let threads = threads.map_err(|error| Error::Internal(error.into()))?;
+    blocking(move || threads.install(work)).await
+}
+
+async fn background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    background_on(0, work).await
 }
 
 /// An export, a page at a time, so that a slow reader holds no connection.

@@ -66,6 +66,7 @@ impl<F: FnMut() -> std::io::Result<Option<Bytes>>> Read for Chunks<F> {
 /// A stored trail, for work on a blocking thread.
 pub struct Opened {
     files: Vec<TrailFile>,
+    entries: u64,
     pool: PgPool,
     runtime: Handle,
 }
@@ -75,7 +76,14 @@ impl Opened {
         let files = Some(trails::files(pool, trail).await?)
             .filter(|files| !files.is_empty())
             .ok_or_else(|| no_trail(trail))?;
-        Ok(Self { files, pool: pool.clone(), runtime: Handle::current() })
+        let input = trails::get(pool, trail).await?.ok_or_else(|| no_trail(trail))?.input;
+        let entries = input.events + input.duplicates + input.unread;
+        Ok(Self { files, entries, pool: pool.clone(), runtime: Handle::current() })
+    }
+
+    /// What share of the trail this many entries are.
+    pub fn share(&self, entries: u64) -> f64 {
+        (entries as f64 / self.entries as f64).min(1.0)
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&Trail) -> std::result::Result<T, TrailError>) -> Result<T> {
@@ -113,7 +121,7 @@ impl Opened {
     }
 }
 
-pub(super) fn no_trail(id: Uuid) -> Error {
+fn no_trail(id: Uuid) -> Error {
     Error::NotFound(format!("trail {id}"))
 }
 
@@ -177,6 +185,11 @@ async fn store_file(
 }
 
 impl Service {
+    /// The trail's id as text, if there is such a trail.
+    pub(super) async fn require_trail(&self, id: Uuid) -> Result<String> {
+        trails::get(&self.pool, id).await?.map(|_| id.to_string()).ok_or_else(|| no_trail(id))
+    }
+
     /// Adds a file to `trail`, or starts a new trail with it. It is stored whole or not at all.
     pub async fn add_trail_file(
         &self,
@@ -217,7 +230,7 @@ impl Service {
         Ok(trail)
     }
 
-    /// Makes a trail of logged decisions, as JSON Lines, the newest first.
+    /// Makes a trail of logged decisions, as JSON Lines, the oldest first.
     pub async fn cut_trail(&self, caller: Caller, Cut { from, to, policy }: Cut) -> Result<StoredTrail> {
         let pages = super::pages(|cursor| {
             let filter = DecisionFilter {
@@ -226,6 +239,7 @@ impl Service {
                 to,
                 cursor,
                 limit: Limit::MOST,
+                oldest_first: true,
                 ..Default::default()
             };
             async move {

@@ -54,6 +54,15 @@ impl Rows {
         self.field(number.into().map(i32::to_be_bytes))
     }
 
+    /// An array, or null in place of an empty one.
+    pub(super) fn bigints(&mut self, numbers: &[i64]) -> &mut Self {
+        // One dimension, no nulls, the type of bigint, its length, and its first index.
+        let head = [1, 0, 20, numbers.len() as i32, 1].into_iter().flat_map(i32::to_be_bytes);
+        let items =
+            numbers.iter().flat_map(|number| 8i32.to_be_bytes().into_iter().chain(number.to_be_bytes()));
+        self.field((!numbers.is_empty()).then(|| head.chain(items).collect::<Vec<_>>()))
+    }
+
     pub(super) fn boolean(&mut self, flag: bool) -> &mut Self {
         self.field(Some([u8::from(flag)]))
     }

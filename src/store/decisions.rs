@@ -83,6 +83,8 @@ pub struct DecisionFilter {
     #[serde(default)]
     #[param(value_type = Option<u16>, minimum = 1, maximum = 1000)]
     pub limit: Limit,
+    #[serde(skip)]
+    pub oldest_first: bool,
 }
 
 fn searchable(subject: &str) -> &str {
@@ -140,10 +142,10 @@ pub async fn get(db: impl PgExecutor<'_>, id: Uuid) -> Result<Option<LoggedDecis
     sqlx::query_as("select * from decisions where id = $1").bind(id).fetch_optional(db).await
 }
 
-/// The newest first.
 pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
-    let mut query = QueryBuilder::new("select * from decisions where id < ");
-    query.push_bind(filter.cursor.unwrap_or(Uuid::max()));
+    let (beyond, order) = if filter.oldest_first { ("id >", "asc") } else { ("id <", "desc") };
+    let mut query = QueryBuilder::new("select * from decisions where true");
+    super::narrow(&mut query, [(beyond, filter.cursor)]);
     let band_number = filter.band.as_deref().and_then(|band| band.parse::<i32>().ok());
     let texts = [
         ("policy =", filter.policy.as_deref()),
@@ -160,7 +162,7 @@ pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<
             query.push(format_args!(" and id {comparison} first_id(")).push_bind(time).push(")");
         }
     }
-    query.push(" order by id desc limit ").push_bind(filter.limit.fetched());
+    query.push(format_args!(" order by id {order} limit ")).push_bind(filter.limit.fetched());
     let decisions = query.build_query_as::<LoggedDecision>().persistent(false).fetch_all(db).await?;
     Ok(Page::new(decisions, filter.limit, |decision| decision.id))
 }

@@ -2,6 +2,7 @@
 //!
 //! Functions take a connection, so that the caller decides what shares a transaction.
 
+pub mod audits;
 pub mod catalogues;
 pub mod changes;
 pub mod copy;
@@ -9,6 +10,7 @@ pub mod decisions;
 pub mod examples;
 pub mod jobs;
 pub mod keys;
+pub mod models;
 pub mod policies;
 pub mod private;
 pub mod trails;

@@ -33,6 +33,9 @@ pub enum Format {
     Opa,
     Csv,
     Jsonl,
+    Xes,
+    /// FHIR AuditEvent resources.
+    Fhir,
     /// One JSON object of event names and counts.
     Counts,
 }
@@ -46,16 +49,28 @@ impl Format {
         let share = |is: &dyn Fn(&str) -> bool| {
             lines().filter(|line| is(line)).count() as f64 / lines().count() as f64
         };
+        if head.trim_start().starts_with('<')
+            && head.contains("<log")
+            && !syslog::is_message(head.trim_start())
+        {
+            return Self::Xes;
+        }
         if crate::input::records::is_json(head) || share(&|line| line.starts_with("{\"")) > 0.5 {
             let signs = [
                 ("\"__REALTIME_TIMESTAMP\"", Self::Journald),
                 ("\"eventSource\"", Self::Cloudtrail),
                 ("\"CloudTrailEvent\"", Self::Cloudtrail),
                 ("\"Records\"", Self::Cloudtrail),
+                ("\"resourceType\"", Self::Fhir),
                 ("\"auditID\"", Self::Kubernetes),
                 ("\"decision_id\"", Self::Opa),
             ];
-            let first = signs.into_iter().filter_map(|(sign, format)| Some((head.find(sign)?, format))).min();
+            let fits = |(_, format): &(&str, Self)| *format != Self::Fhir || head.contains("\"AuditEvent\"");
+            let first = signs
+                .into_iter()
+                .filter(fits)
+                .filter_map(|(sign, format)| Some((head.find(sign)?, format)))
+                .min();
             let counts = || serde_json::from_str::<HashMap<String, serde_json::Number>>(head).is_ok();
             return first
                 .map_or_else(|| if counts() { Self::Counts } else { Self::Jsonl }, |(_, format)| format);
@@ -73,6 +88,7 @@ impl Format {
         match self {
             Self::Cloudtrail => &["\"Records\"", "\"Events\""],
             Self::Kubernetes => &["\"items\""],
+            Self::Fhir => &["\"entry\""],
             _ => &[],
         }
     }

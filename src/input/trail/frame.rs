@@ -9,7 +9,7 @@ use crate::input::{InputError, Place, time};
 use crate::policy::quote;
 
 /// A longer record is counted as unread.
-const MAX_RECORD: usize = 16 << 20;
+pub const MAX_RECORD: usize = 16 << 20;
 /// Of one file, after unpacking.
 const MAX_FILE: u64 = 64 << 30;
 /// A quote that stays open over more lines than this was a stray one.
@@ -28,7 +28,7 @@ pub enum Fault {
 
 pub struct Lines<R> {
     file: usize,
-    input: R,
+    pub input: R,
     /// The byte that ends a line.
     end: u8,
     number: u64,
@@ -90,6 +90,10 @@ struct Scanner {
     depth: usize,
     /// The depth around the open record.
     around: Option<usize>,
+    /// The open document has a wrapper, so its other objects are no records.
+    wrapped: bool,
+    /// The wrapper's array is open.
+    listing: bool,
     in_string: bool,
     escaped: bool,
     record: Vec<u8>,
@@ -107,7 +111,11 @@ impl Scanner {
         );
         let stray = self.depth == 0 && !byte.is_ascii_whitespace() && !b"[]{},".contains(&byte);
         match byte {
-            b'{' if structural && self.around.is_none() && self.record.is_empty() => {
+            b'{' if structural
+                && self.around.is_none()
+                && self.record.is_empty()
+                && self.wrapped == self.listing =>
+            {
                 (self.around, self.began) = (Some(self.depth), line)
             }
             b'[' if structural
@@ -116,7 +124,7 @@ impl Scanner {
                 && ends_with_key(&self.record, wrappers) =>
             {
                 self.record.clear();
-                self.around = None;
+                (self.around, self.wrapped, self.listing) = (None, true, true);
             }
             _ if stray && self.record.is_empty() => self.began = line,
             _ => {}
@@ -131,7 +139,11 @@ impl Scanner {
         }
         match byte {
             b'{' | b'[' if structural => self.depth += 1,
-            b'}' | b']' if structural => self.depth = self.depth.saturating_sub(1),
+            b'}' | b']' if structural => {
+                self.depth = self.depth.saturating_sub(1);
+                (self.wrapped, self.listing) =
+                    (self.wrapped && self.depth > 0, self.listing && self.depth > 1);
+            }
             _ => {}
         }
         self.around.take_if(|around| *around == self.depth).is_some()
@@ -252,11 +264,12 @@ impl Reader<'_> {
         head: &str,
         lines: &mut Lines<impl BufRead>,
     ) -> Result<(), Fault> {
-        let named = file.options.columns.clone();
+        let (named, steps) = (file.options.columns.clone(), file.options.steps.clone());
         let wanted: Vec<_> = named
             .values()
             .map(String::as_str)
             .chain(Role::ALL.into_iter().flat_map(Role::usual).map(|name| &**name))
+            .chain(steps.wanted())
             .collect();
         let head = head.replace("\r\n", "\n");
         let table =

@@ -9,7 +9,7 @@ use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::event::{self, Event, Field, hash};
-use super::{File, Format, Role, linux};
+use super::{File, Format, Role, fhir, linux};
 use crate::input::{table, time};
 use crate::policy::quote;
 
@@ -167,11 +167,16 @@ fn alike<'a>(event: &Event<'a>, name: &str) -> Option<Cow<'a, str>> {
         .find_map(|(key, _)| event.word(key))
 }
 
-/// The text of the likeliest field for a role.
-fn usual<'a>(event: &Event<'a>, role: Role) -> Option<Cow<'a, str>> {
-    role.usual().iter().find_map(|name| {
+/// The text of the first of these fields that the event has, however it is spelled.
+pub fn usual<'a>(event: &Event<'a>, names: &[&str]) -> Option<Cow<'a, str>> {
+    names.iter().find_map(|name| {
         alike(event, name).or_else(|| name.contains('.').then(|| event.word(name)).flatten())
     })
+}
+
+/// An event of a format that gives its fields no fixed meaning.
+pub fn plain<'a>(event: Event<'a>, file: &File) -> Result<Event<'a>, String> {
+    file.cast(event, |event, role| file.named(event, role).or_else(|| usual(event, role.usual()).map(Some)))
 }
 
 pub fn event<'a>(text: &'a str, file: &File) -> Result<Event<'a>, String> {
@@ -248,10 +253,13 @@ pub fn event<'a>(text: &'a str, file: &File) -> Result<Event<'a>, String> {
             let (host, program) = (event.word("_HOSTNAME"), event.first(&["SYSLOG_IDENTIFIER", "_COMM"]));
             linux::describe(&mut event, host, program, message);
         }
-        _ => {
-            return file
-                .cast(event, |event, role| file.named(event, role).or_else(|| usual(event, role).map(Some)));
+        Format::Fhir => {
+            fhir::describe(&mut event)?;
+            event.time = file
+                .stamp(&event, &["occurredDateTime", "occurredPeriod.start", "period.start"])
+                .or_else(|_| file.stamp(&event, &["recorded"]))?;
         }
+        _ => return plain(event, file),
     }
     file.cast(event, |event, role| file.named(event, role))
 }

@@ -5,23 +5,27 @@
 
 mod auditd;
 mod event;
+mod fhir;
 mod format;
 mod frame;
 mod json;
 mod linux;
 mod options;
+mod place;
 mod syslog;
 mod tally;
+mod xes;
 
-use std::io::{BufReader, Cursor, Read};
+use std::io::{BufReader, Read};
 use std::rc::Rc;
 
 pub use event::Event;
 pub use format::Format;
-pub use options::{Options, Role, Zone};
+pub use options::{Column, Options, Role, Zone};
+pub use place::{Placer, StepColumns};
 pub use tally::{Input, Tally, Unread};
 
-use super::InputError;
+use super::{InputError, decoded, peek};
 
 /// The format is told from this much of a file's start.
 const HEAD_BYTES: u64 = 256 << 10;
@@ -32,6 +36,8 @@ pub enum TrailError {
     File { file: String, error: InputError },
     #[error("no event could be read{}", .0.as_ref().map(|first| format!("; {}, line {}: {}", first.file, first.line, first.reason)).unwrap_or_default())]
     Empty(Option<Unread>),
+    #[error("the log has no cases: {0}")]
+    NoCases(String),
     #[error("{0}")]
     TooLarge(String),
     #[error("the work was cancelled")]
@@ -74,6 +80,7 @@ enum Body {
     Json,
     Count(String, u64),
     Row(Vec<String>),
+    Fields(Vec<(String, String)>),
     Syslog(syslog::Message),
     /// How many of its records were repeats.
     Auditd(u64),
@@ -149,9 +156,7 @@ impl<'a> Reader<'a> {
         } else {
             Box::new(bytes)
         };
-        let text =
-            encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        let (head, text) = peek(text, HEAD_BYTES).map_err(unreadable)?;
+        let (head, text) = peek(decoded(bytes), HEAD_BYTES).map_err(unreadable)?;
         let head = String::from_utf8_lossy(&head);
         if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
             return Ok(Reading::default());
@@ -173,6 +178,7 @@ impl<'a> Reader<'a> {
             Format::Syslog => self.syslog(&Rc::new(file), &mut lines),
             Format::Auditd => self.auditd(&Rc::new(file), &mut lines),
             Format::Csv => self.table(file, &head, &mut lines),
+            Format::Xes => self.xes(&Rc::new(file), &mut lines),
             Format::Counts => self.counts(&Rc::new(file), &mut lines),
             _ => self.json(&Rc::new(file), &head, &mut lines),
         };
@@ -209,7 +215,7 @@ impl Trail<'_> {
     /// Accounts for every line, and visits every event, repeats of a source id too.
     pub fn events(
         &self,
-        mut visit: impl FnMut(&Entry, &Event) -> Result<(), TrailError>,
+        mut visit: impl for<'e> FnMut(&'e Entry, &Event<'e>) -> Result<(), TrailError>,
     ) -> Result<Tally, TrailError> {
         let mut tally = Tally::default();
         let readings = self.read(&mut |entry| {
@@ -236,15 +242,9 @@ impl Entry {
                 Ok(Event { name: Some(name.into()), count: *count, ..Event::new(Vec::new(), None) })
             }
             Body::Row(cells) => json::row(cells, file),
+            Body::Fields(fields) => xes::event(fields, file),
             Body::Syslog(message) => Ok(message.event()),
             Body::Auditd(_) => auditd::event(&self.lines).ok_or_else(|| "not an audit record".to_owned()),
         }
     }
-}
-
-/// The first `count` bytes, and all of the input still to be read.
-fn peek(mut input: impl Read, count: u64) -> std::io::Result<(Vec<u8>, impl Read)> {
-    let mut start = Vec::new();
-    input.by_ref().take(count).read_to_end(&mut start)?;
-    Ok((start.clone(), Cursor::new(start).chain(input)))
 }

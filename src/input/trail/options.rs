@@ -6,7 +6,7 @@ use std::str::FromStr;
 use chrono::{DateTime, FixedOffset, NaiveDateTime, TimeDelta, TimeZone, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Format;
+use super::{Format, StepColumns};
 use crate::policy::{DateOrder, quote};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Options {
     pub format: Option<Format>,
     /// The column, or JSON field, that plays a role.
     pub columns: BTreeMap<Role, String>,
+    #[serde(default)]
+    pub steps: StepColumns,
     /// Of the first time in a syslog file that gives no years.
     pub year: Option<i32>,
     /// Of times that give none.
@@ -22,6 +24,15 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn name(&mut self, column: Column) {
+        match column {
+            Column::Role(role, name) => _ = self.columns.insert(role, name),
+            Column::Case(name) => self.steps.case.push(name),
+            Column::Action(name) => self.steps.action.push(name),
+            Column::State(name) => self.steps.state.push(name),
+        }
+    }
+
     pub fn year(text: &str) -> Result<i32, String> {
         text.parse()
             .ok()
@@ -65,6 +76,9 @@ impl Role {
                 "created at",
                 "timecreated",
                 "date",
+                "complete timestamp",
+                "start timestamp",
+                "start time",
             ],
             Self::Actor => &[
                 "actor",
@@ -83,6 +97,7 @@ impl Role {
                 "src ip",
                 "source.ip",
                 "ip",
+                "org:group",
             ],
             Self::Event => &[
                 "event",
@@ -100,13 +115,32 @@ impl Role {
             Self::Count => &[],
         }
     }
+}
 
-    /// Reads `ROLE=NAME`.
-    pub fn column(text: &str) -> Result<(Self, String), String> {
-        let parsed =
-            text.split_once('=').and_then(|(role, name)| Some((role.parse().ok()?, name.to_owned())));
+/// A column and its role, written `ROLE=NAME`.
+#[derive(Clone, Debug)]
+pub enum Column {
+    Role(Role, String),
+    Case(String),
+    Action(String),
+    State(String),
+}
+
+impl FromStr for Column {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = text.split_once('=').and_then(|(role, name)| match role {
+            "case" => Some(Self::Case(name.to_owned())),
+            "action" => Some(Self::Action(name.to_owned())),
+            "state" => Some(Self::State(name.to_owned())),
+            _ => Some(Self::Role(role.parse().ok()?, name.to_owned())),
+        });
         parsed.ok_or_else(|| {
-            format!("{} is not ROLE=NAME, with the role time, actor, event, id or count", quote(text))
+            format!(
+                "{} is not ROLE=NAME, with the role time, actor, event, id, count, case, action or state",
+                quote(text)
+            )
         })
     }
 }
