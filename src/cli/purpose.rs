@@ -67,6 +67,9 @@ pub struct Audit {
     /// No step may serve this purpose; may be repeated
     #[arg(long, value_name = "PURPOSE", group = "rule")]
     not_for: Vec<String>,
+    /// For a log without states whose cases are whole: a state in which they begin [default: any]
+    #[arg(long, value_name = "STATE")]
+    start: Vec<String>,
     #[command(flatten)]
     actions: Actions,
     /// Print one JSON document
@@ -115,7 +118,10 @@ fn model(path: &Path) -> Result<Model> {
 
 fn cases(log: &TrailFiles) -> Result<Cases> {
     let bar = trail::spinner()?;
-    let watcher = |read| ControlFlow::Continue(bar.set_position(read));
+    let watcher = |read| {
+        bar.set_position(read);
+        ControlFlow::Continue(())
+    };
     log.read(|trail| Cases::read(trail, &Default::default(), &watcher))
 }
 
@@ -183,7 +189,7 @@ impl Solve {
 impl Audit {
     fn run(self) -> Result<ExitCode> {
         let (model, Actions { protected, restart }) = (model(&self.model)?, self.actions);
-        let rule = Rule { only_for: self.only_for, not_for: self.not_for, protected };
+        let rule = Rule { only_for: self.only_for, not_for: self.not_for, protected, start: self.start };
         rule.check(&model)?;
         let (cases, solved) = (cases(&self.log)?, Solved::new(model, Method::Auto)?);
         let audit = purpose::Audit {

@@ -225,7 +225,7 @@ fn greet(url: &str, config: &Config, demo: Option<Option<Demo>>) -> std::io::Res
             key
         }
     };
-    writeln!(out, "A trail is being audited too. With the admin key, read {url}/v1/verdicts\n")?;
+    writeln!(out, "Two trails are being audited too. With the admin key, read {url}/v1/verdicts\n")?;
     let body = r#"{"attributes": {"sl": 4, "ol": 6}}"#;
     writeln!(
         out,

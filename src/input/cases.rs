@@ -142,7 +142,7 @@ impl Cases {
                     case: keys.add(&placed.case),
                     action: cases.actions.add(&placed.action),
                     state: placed.state.map(|state| cases.states.add(&state)),
-                    actor: event.actor.as_ref().map(|actor| cases.actors.add(actor)),
+                    actor: placed.actor.map(|actor| cases.actors.add(&actor)),
                     time: event.time,
                     file: file as u32,
                     line,

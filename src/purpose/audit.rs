@@ -139,6 +139,16 @@ impl Judge<'_> {
     }
 
     fn test(&self, test: Test) -> (usize, impl Fn(u32) -> bool) {
+        // Tests that come to the same share their answers.
+        let only = Some(self.rule.purposes[0])
+            .filter(|_| self.rule.purposes.len() == 1 && !self.solved.model.is_drafted());
+        let test = match test {
+            Test::Fits(purpose) => Test::Fits(purpose.or(only)),
+            Test::MayFit(purpose) if self.solved.plans.iter().all(|plan| plan.settled) => {
+                Test::Fits(purpose.or(only))
+            }
+            other => other,
+        };
         let name = match test {
             Test::Serves => 0,
             Test::MayServe => 1,
@@ -156,6 +166,11 @@ impl Judge<'_> {
         let action = self.actions[step.action as usize]
             .ok_or_else(|| grounds::impossible(format_args!("The model has no action {}", named())))?;
         let rows = match state {
+            None if before.is_none() && !self.rule.start.is_empty() => {
+                paths.passing(Set::All(action), usize::MAX, |row| {
+                    self.rule.start.contains(&model.rows[row as usize].state)
+                })
+            }
             None => Set::All(action),
             Some(state) => {
                 let known = self.states[state as usize].ok_or_else(|| {
@@ -169,6 +184,9 @@ impl Judge<'_> {
         match (before.map_or(rows, |before| paths.after(before, rows)), state) {
             (Set::Empty, Some(state)) => {
                 Err(grounds::impossible(format_args!("The steps before can't lead to state {}", at(state))))
+            }
+            (Set::Empty, None) if before.is_none() => {
+                Err(grounds::impossible(format_args!("A case can't begin with {}", named())))
             }
             (Set::Empty, None) => {
                 Err(grounds::impossible(format_args!("{} can't follow the steps before", named())))
@@ -278,7 +296,7 @@ impl Judge<'_> {
             findings.push(finding(step, grounds.clone(), shared_with));
         }
         if let Some(habits) = model.drafted.as_ref().filter(|_| !self.rule.forbids) {
-            let unusual = (0..actions.len()).filter(|step| judged(*step) && actions[*step] != STOPS);
+            let unusual = (1..actions.len()).filter(|step| judged(*step) && actions[*step] != STOPS);
             let unusual = unusual.map(|step| (step, habits.likelihood(&actions[..=step])));
             findings.extend(unusual.filter(|(_, likelihood)| *likelihood < self.threshold).map(
                 |(step, likelihood)| {

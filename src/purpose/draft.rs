@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -125,25 +125,26 @@ impl Drafting {
         let cases: Vec<Vec<_>> = cases.collect();
 
         let endings = endings(&cases, &goals);
-        let name = |open: u64| match (0..goals.len()).filter(|goal| open >> goal & 1 == 1).collect_vec() {
-            none if none.is_empty() => "done".to_owned(),
-            some => format!("awaits {}", some.into_iter().map(|goal| &actions[goals[goal]]).join(" | ")),
-        };
-        let (mut states, mut transitions, mut next) =
-            (IndexSet::from([u64::MAX >> (64 - goals.len())]), Vec::new(), 0);
-        while let Some(&open) = states.get_index(next) {
+        // Each state is named after the first goals that lead to it.
+        let mut states = IndexMap::from([(u64::MAX >> (64 - goals.len()), "start".to_owned())]);
+        let (mut transitions, mut next) = (Vec::new(), 0);
+        while let Some((open, name)) = states.get_index(next).map(|(open, name)| (*open, name.clone())) {
             for action in 1..actions.len() as u32 {
                 let goal = goals.iter().position(|goal| *goal == action);
                 let after = goal.map_or(open, |goal| open & !endings[goal]);
+                let to = states.entry(after).or_insert_with(|| match (after, next) {
+                    (0, _) => "done".to_owned(),
+                    (_, 0) => format!("after {}", &actions[action]),
+                    _ => format!("{name}, then {}", &actions[action]),
+                });
                 let mut transition =
-                    json!({"state": name(open), "action": &actions[action], "to": {name(after): 1}});
+                    json!({"state": name, "action": &actions[action], "to": {to.as_str(): 1}});
                 if goal.is_some_and(|goal| open >> goal & 1 == 1) {
                     let paid = self.goals.keys().zip(&aims).filter(|(_, aim)| aim.contains(&action));
                     transition["rewards"] =
                         json!(paid.map(|(purpose, _)| (purpose, 1)).collect::<BTreeMap<_, _>>());
                 }
                 transitions.push(transition);
-                states.insert(after);
             }
             next += 1;
             if states.len() * actions.len() > MAX_TRANSITIONS {

@@ -1,7 +1,7 @@
 //! How usual each step is in the history that a model was drafted from.
 //!
 //! A step is predicted from the two before it, falling back on one and on none by Witten-Bell
-//! smoothing. Nothing is known of how a case begins, since an export may cut it anywhere.
+//! smoothing. A case's first step is never rare, since an export may cut a case anywhere.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,8 @@ use crate::input::names::Names;
 
 /// The share of the history's own cases that rarity would flag, were each one new.
 const ALARMS: f64 = 0.04;
+/// A step this likely is never rare, however regular the history.
+const COMMON: f64 = 0.1;
 /// In how many parts that share is kept for each action.
 const RUNGS: usize = 40;
 
@@ -82,7 +84,7 @@ impl Habits {
     /// The likelihood below which the judged actions together flag at most [`ALARMS`] of the cases.
     pub fn threshold(&self, judged: &[bool]) -> f64 {
         let rungs = self.rungs.iter().zip(judged).filter(|(_, judged)| **judged).flat_map(|(rungs, _)| rungs);
-        rungs.copied().sorted_by(f64::total_cmp).take(RUNGS).next_back().unwrap_or(0.0)
+        rungs.copied().sorted_by(f64::total_cmp).take(RUNGS).next_back().unwrap_or(0.0).min(COMMON)
     }
 
     /// What names an action that the model no longer has is left out.
@@ -111,7 +113,7 @@ impl Habits {
         let mut lowest = vec![Vec::new(); actions.len()];
         for case in cases {
             habits.add_case(case, -1);
-            let scores = (0..case.len()).map(|step| (case[step], habits.likelihood(&case[..=step])));
+            let scores = (1..case.len()).map(|step| (case[step], habits.likelihood(&case[..=step])));
             for (action, score) in scores.into_grouping_map().reduce(|low, _, score| low.min(score)) {
                 lowest[action as usize].push(score);
             }

@@ -2,12 +2,15 @@
 //!
 //! Cases repeat each other, so each set is kept once and each operation on sets is remembered.
 
+use std::cell::RefCell;
+
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use super::Model;
 
 /// What is remembered is dropped between cases once it holds this many rows.
-const MAX_KEPT: usize = 20_000_000;
+const MAX_KEPT: usize = 4_000_000;
 
 /// Rows of one action, in the order of their states.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,11 +34,19 @@ pub struct Paths<'m> {
     sets: IndexSet<Box<[u32]>, foldhash::fast::RandomState>,
     answers: foldhash::HashMap<Question, Set>,
     kept: usize,
+    /// A set of states: those whose entry equals the latest mark.
+    marks: RefCell<(Vec<u64>, u64)>,
 }
 
 impl<'m> Paths<'m> {
     pub fn new(model: &'m Model) -> Self {
-        Self { model, sets: Default::default(), answers: Default::default(), kept: 0 }
+        Self {
+            model,
+            sets: Default::default(),
+            answers: Default::default(),
+            kept: 0,
+            marks: Default::default(),
+        }
     }
 
     /// Says whether it forgot, which ends all earlier sets.
@@ -76,10 +87,22 @@ impl<'m> Paths<'m> {
         answer
     }
 
-    /// The row of `set` in a state.
-    fn in_state(&self, set: &Set, state: u32) -> Option<u32> {
-        let rows = self.rows(set);
-        rows.binary_search_by_key(&state, |row| self.model.rows[*row as usize].state).ok().map(|at| rows[at])
+    fn state(&self, row: u32) -> u32 {
+        self.model.rows[row as usize].state
+    }
+
+    /// The rows of `set` that pass a test, which can ask whether a state is among `states`.
+    fn marking(
+        &self,
+        states: impl Iterator<Item = u32>,
+        set: &Set,
+        test: impl Fn(u32, &[u64], u64) -> bool,
+    ) -> Vec<u32> {
+        let (marks, mark) = &mut *self.marks.borrow_mut();
+        marks.resize(self.model.states.len(), 0);
+        *mark += 1;
+        states.for_each(|state| marks[state as usize] = *mark);
+        self.rows(set).iter().copied().filter(|row| test(*row, marks, *mark)).collect()
     }
 
     /// The rows of `next` that can follow one of `from`.
@@ -89,11 +112,17 @@ impl<'m> Paths<'m> {
             return if model.leads(from, model.rows[row as usize].state) { next } else { Set::Empty };
         }
         self.part(Question::After(from, next), next, |paths| {
-            let mut states: Vec<_> =
-                paths.rows(&from).iter().flat_map(|row| model.edges(*row)).map(|edge| edge.to).collect();
-            states.sort_unstable();
-            states.dedup();
-            states.into_iter().filter_map(|state| paths.in_state(&next, state)).collect()
+            let states = paths.rows(&from).iter().flat_map(|row| model.edges(*row)).map(|edge| edge.to);
+            let (few, rows) = (paths.rows(&from).len() * 64, paths.rows(&next));
+            if few > rows.len() {
+                return paths
+                    .marking(states, &next, |row, marks, mark| marks[paths.state(row) as usize] == mark);
+            }
+            let found = states
+                .sorted_unstable()
+                .dedup()
+                .flat_map(|state| rows.binary_search_by_key(&state, |row| paths.state(*row)));
+            found.map(|at| rows[at]).collect()
         })
     }
 
@@ -103,10 +132,10 @@ impl<'m> Paths<'m> {
             return set;
         }
         self.part(Question::Before(set, next), set, |paths| {
-            let leads = |row: &u32| {
-                paths.model.edges(*row).iter().any(|edge| paths.in_state(&next, edge.to).is_some())
-            };
-            paths.rows(&set).iter().copied().filter(leads).collect()
+            let (model, states) = (paths.model, paths.rows(&next).iter().map(|row| paths.state(*row)));
+            paths.marking(states, &set, |row, marks, mark| {
+                model.edges(row).iter().any(|edge| marks[edge.to as usize] == mark)
+            })
         })
     }
 

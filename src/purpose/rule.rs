@@ -18,6 +18,9 @@ pub struct Rule {
     /// The actions that are judged. Without any, all are.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub protected: Vec<String>,
+    /// For a log without states whose cases are whole: the states in which they begin.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub start: Vec<String>,
 }
 
 /// A rule in a model's terms.
@@ -26,6 +29,7 @@ pub struct Bound {
     pub purposes: Vec<usize>,
     /// By action.
     pub judged: Vec<bool>,
+    pub start: Vec<u32>,
 }
 
 impl Rule {
@@ -46,7 +50,8 @@ impl Rule {
         {
             judged[action as usize] = true;
         }
+        let start = model.states.find_all(&self.start, "state").map_err(|why| invalid("rule.start", why))?;
         let purposes = purposes.into_iter().map(|purpose| purpose as usize).collect();
-        Ok(Bound { forbids: self.only_for.is_empty(), purposes, judged })
+        Ok(Bound { forbids: self.only_for.is_empty(), purposes, judged, start })
     }
 }

@@ -1,4 +1,4 @@
-//! The engines on their own: the rule language, the readers, the learner and misuse detection.
+//! The engines on their own: the rule language, the readers, the learner and the audits.
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
 mod catalogues;
@@ -6,6 +6,7 @@ mod detection;
 mod language;
 mod learner;
 mod properties;
+mod purposes;
 mod readers;
 mod solvers;
 mod trails;

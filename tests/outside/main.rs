@@ -6,6 +6,7 @@ mod decisions;
 #[path = "../service/harness.rs"]
 mod harness;
 mod misuse;
+mod purposes;
 
 use std::path::PathBuf;
 

@@ -10,6 +10,7 @@ mod inferences;
 mod keys;
 mod operations;
 mod policies;
+mod purposes;
 mod survival;
 
 use harness::Server;

@@ -55,6 +55,7 @@ pub struct Placed<'e> {
     pub case: Cow<'e, str>,
     pub action: Cow<'e, str>,
     pub state: Option<Cow<'e, str>>,
+    pub actor: Option<Cow<'e, str>>,
     pub complete: bool,
     /// It is a request that Riskband denied.
     pub denied: bool,
@@ -116,8 +117,8 @@ impl Finder {
 
 pub struct Placer<'c> {
     columns: &'c StepColumns,
-    /// For the file being read: its number, and the finders of case, action, state and phase.
-    file: Option<(usize, [Finder; 4])>,
+    /// For the file being read: its number, and the finders of case, action, state, phase and resource.
+    file: Option<(usize, [Finder; 5])>,
 }
 
 impl<'c> Placer<'c> {
@@ -136,7 +137,7 @@ impl<'c> Placer<'c> {
         entry: &'e Entry,
         event: &Event<'e>,
     ) -> Result<Result<Placed<'e>, &'static str>, InputError> {
-        let (_, [case, action, state, phase]) = match &mut self.file {
+        let (_, [case, action, state, phase, resource]) = match &mut self.file {
             Some(current) if current.0 == entry.file.index => current,
             stale => {
                 let finder = |role: fn(&StepColumns) -> &Vec<String>, usual| {
@@ -144,9 +145,17 @@ impl<'c> Placer<'c> {
                     Finder::new(entry, named.unwrap_or(role(&entry.file.options.steps)), usual)
                 };
                 let (case, action) = (finder(|own| &own.case, CASE)?, finder(|own| &own.action, ACTION)?);
+                // In process mining a resource is who did it. Elsewhere it is what was accessed.
+                let mined = entry.file.header.iter().any(|name| table::spelled_alike(name, "activity"));
                 stale.insert((
                     entry.file.index,
-                    [case, action, finder(|own| &own.state, STATE)?, Finder::new(entry, &[], PHASE)?],
+                    [
+                        case,
+                        action,
+                        finder(|own| &own.state, STATE)?,
+                        Finder::new(entry, &[], PHASE)?,
+                        Finder::new(entry, &[], if mined { &["resource"] } else { &[] })?,
+                    ],
                 ))
             }
         };
@@ -166,6 +175,7 @@ impl<'c> Placer<'c> {
             case,
             action,
             state: state.find(entry, event, "+"),
+            actor: event.actor.clone().or_else(|| resource.find(entry, event, "+")),
             complete: phase
                 .find(entry, event, "+")
                 .is_none_or(|phase| phase.eq_ignore_ascii_case("complete")),

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::Problem;
 use super::policy::{self, Budget};
-use super::sweeps::Part;
+use super::sweeps::{GRAIN, Part};
 use crate::purpose::Model;
 use crate::purpose::lists::Lists;
 
@@ -42,8 +42,32 @@ pub fn hopeful(problem: Problem, predecessors: &Lists) -> (Vec<u32>, Vec<u32>) {
     (order, depths)
 }
 
-pub fn solve(problem: Problem, predecessors: &Lists, goal: f64) -> Vec<f64> {
+/// Whether the first state reaches half of all in a few steps.
+fn mixes(model: &Model) -> bool {
+    let (mut seen, mut front, mut left) = (vec![false; model.states.len()], vec![0], model.states.len() / 2);
+    (0..DEEP / 2).any(|_| {
+        let onward = front.iter().flat_map(|state| model.moves(*state)).flat_map(|row| model.edges(*row));
+        let fresh = onward.map(|edge| edge.to).filter(|to| !std::mem::replace(&mut seen[*to as usize], true));
+        front = fresh.take(left).collect();
+        left -= front.len();
+        left == 0
+    })
+}
+
+pub fn solve(problem: Problem, goal: f64) -> Vec<f64> {
     let count = problem.model.states.len();
+    // Taking a large, well-mixing model apart would cost more than solving it.
+    let whole = || Part::new(problem, &Vec::from_iter(0..count as u32), Some, &[]).in_step(goal);
+    let mut values = (count > GRAIN && mixes(problem.model))
+        .then(whole)
+        .flatten()
+        .unwrap_or_else(|| by_components(problem, goal));
+    values.iter_mut().for_each(|value| *value = value.max(0.0));
+    values
+}
+
+fn by_components(problem: Problem, goal: f64) -> Vec<f64> {
+    let (count, predecessors) = (problem.model.states.len(), &predecessors(problem.model));
     let (order, depths) = hopeful(problem, predecessors);
     // On the reversed graph, a component comes after all that lead to it.
     let found = predecessors.components(order.iter().copied());
@@ -101,13 +125,11 @@ fn alone(problem: Problem, state: u32, values: &[f64]) -> f64 {
     problem.model.moves(state).iter().map(worth).fold(0.0, f64::max)
 }
 
-fn together(part: Part, deep: bool, goal: f64) -> Vec<f64> {
+fn together(mut part: Part, deep: bool, goal: f64) -> Vec<f64> {
     let direct = match part.states() {
         ..=SMALL => policy::iterate(&part.choices(), &mut Budget(SMALL_BUDGET)),
         _ if deep => None,
         _ => part.in_step(goal),
     };
-    let mut values = direct.unwrap_or_else(|| part.in_place(goal));
-    values.iter_mut().for_each(|value| *value = value.max(0.0));
-    values
+    direct.unwrap_or_else(|| part.in_place(goal))
 }

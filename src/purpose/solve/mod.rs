@@ -82,13 +82,12 @@ pub struct Values {
 impl Model {
     /// V* for each purpose.
     pub fn values(&self, method: Method, tolerance: f64) -> Result<Vec<Values>, PurposeError> {
-        let graph = (method == Method::Auto).then(|| auto::predecessors(self));
         let solve = |purpose| {
             let problem = Problem { model: self, purpose };
-            let values = match (&graph, method) {
-                (Some(graph), _) => auto::solve(problem, graph, problem.goal(tolerance)),
-                (_, Method::Lp) => slides::linear_program(problem)?,
-                _ => slides::value_iteration(problem, problem.goal(tolerance)),
+            let values = match method {
+                Method::Auto => auto::solve(problem, problem.goal(tolerance)),
+                Method::Lp => slides::linear_program(problem)?,
+                Method::ValueIteration => slides::value_iteration(problem, problem.goal(tolerance)),
             };
             Ok(Values { error: bounds::error(problem, &values), values })
         };

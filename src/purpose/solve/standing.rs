@@ -18,6 +18,8 @@ pub enum Standing {
 #[derive(Debug)]
 pub struct Plan {
     pub values: Values,
+    /// No row is undecided.
+    pub settled: bool,
     pub(super) standings: Vec<Standing>,
     /// By row: Q* is certainly not above 0.
     pub(super) futile: Vec<bool>,
@@ -51,7 +53,7 @@ impl Plan {
             .for_each(|(value, span)| *value = value.max(span.low).min(span.high));
         let (standings, futile) =
             (vec![Standing::Suboptimal; model.rows.len()], vec![false; model.rows.len()]);
-        let mut plan = Self { values, standings, futile, regrets: Default::default() };
+        let mut plan = Self { values, settled: false, standings, futile, regrets: Default::default() };
         let mut rivals = Vec::new();
         for ((state, own), positive) in (0..).zip(&spans).zip(positive(problem, &spans)) {
             rivals.clear();
@@ -74,6 +76,7 @@ impl Plan {
             }
         }
         exact::settle(problem, &mut plan);
+        plan.settled = !plan.standings.contains(&Standing::Undecided);
         plan
     }
 
