@@ -102,6 +102,7 @@ fn with_database(
             let worker =
                 jobs::Worker { pool: pool.clone(), threads: config.threads.into(), stop: stop.clone() };
             let workers: JoinSet<_> = (0..config.workers).map(|_| worker.clone().run()).collect();
+            tokio::spawn(worker.tend());
             let result = main(pool.clone(), stop.clone()).await;
             stop.cancel();
             let _ = tokio::time::timeout(GRACE, workers.join_all()).await;
@@ -182,7 +183,8 @@ async fn serve(config: &Config, demo: bool, pool: PgPool, stop: CancellationToke
     let _ = greet(&url, config, demo);
     tracing::info!(url, "listening");
 
-    let (handle, app) = (axum_server::Handle::new(), http::router(service, metrics).into_make_service());
+    let (handle, app) =
+        (axum_server::Handle::new(), http::router(service.clone(), metrics).into_make_service());
     let server = axum_server::from_tcp(listener)?
         .handle(handle.clone())
         .acceptor(axum_server::accept::NoDelayAcceptor);
@@ -199,6 +201,8 @@ async fn serve(config: &Config, demo: bool, pool: PgPool, stop: CancellationToke
         }
         None => server.serve(app).await?,
     }
+    // A review that can't be written now opens with the next equal request.
+    let _ = service.flush_reviews().await;
     Ok(())
 }
 

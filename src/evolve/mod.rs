@@ -10,6 +10,8 @@ mod familiar;
 mod formula;
 pub mod grammar;
 mod lanes;
+mod questions;
+mod recent;
 mod report;
 mod rules;
 mod score;
@@ -20,7 +22,9 @@ use rand::SeedableRng;
 use serde::{Deserialize, Serialize};
 
 pub use budget::{Progress, Watcher};
-pub use report::{Assessment, Candidate, Figures, Report, Trade};
+pub use questions::{Asking, Question};
+pub use recent::recent;
+pub use report::{Assessment, Candidate, Figures, Incumbent, Lessons, Report, Source, Taught, Trade};
 pub use settings::{Crossover, Fitness, Initialisation, Preset, Settings};
 
 use crate::policy::language::SyntaxError;

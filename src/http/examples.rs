@@ -13,7 +13,7 @@ use super::access::{Reviewer, Staff};
 use super::extract::{self, MIB, Path, Query};
 use super::{Pages, Reply, Routes, State};
 use crate::service::{ExportFormat, Name, Uploaded};
-use crate::store::examples::{ExampleFilter, StoredExample, Upload};
+use crate::store::examples::{ExampleFilter, Recall, StoredExample, Upload};
 use crate::store::{Page, Paging};
 
 const MAX_UPLOAD: usize = 512 * MIB;
@@ -23,7 +23,7 @@ pub fn routes() -> Routes {
         .routes(routes!(add_examples, list_examples))
         .routes(routes!(export_examples))
         .routes(routes!(withdraw_example))
-        .routes(routes!(list_uploads))
+        .routes(routes!(list_uploads, recall))
         .routes(routes!(withdraw_upload))
 }
 
@@ -136,4 +136,18 @@ async fn withdraw_upload(
 ) -> Reply<StatusCode> {
     service.withdraw_upload(caller, &name, upload).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+/// Withdraw all of one key's uploads and answers (review)
+#[utoipa::path(
+    delete, path = "/v1/policies/{name}/uploads", tag = "examples", params(("name" = String, Path), Recall),
+    responses((status = OK, body = Object, example = json!({"withdrawn": 40})))
+)]
+async fn recall(
+    Reviewer(caller): Reviewer,
+    service: State,
+    Path(name): Path<Name>,
+    Query(which): Query<Recall>,
+) -> Reply<Json<serde_json::Value>> {
+    Ok(Json(serde_json::json!({ "withdrawn": service.recall(caller, &name, which).await? })))
 }

@@ -13,8 +13,10 @@ mod operations;
 mod policies;
 mod problem;
 mod purposes;
+mod reviews;
 mod trails;
 mod versions;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -87,12 +89,14 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle) -> Router {
         policies::routes(),
         versions::routes(),
         examples::routes(),
+        reviews::routes(),
         trails::routes(),
         catalogues::routes(),
         purposes::routes(),
         audits::routes(),
         jobs::routes(),
         keys::routes(),
+        webhooks::routes(),
         operations::routes(),
     ];
     let (router, mut api) =

@@ -1,20 +1,23 @@
 //! Definitions, and which version is active.
 
 use axum::Json;
-use serde::Deserialize;
-use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::access::{Admin, Staff};
 use super::extract::{Document, Path, Query};
 use super::{Pages, Reply, Routes, State};
 use crate::policy::Definition;
-use crate::service::{Activation, Name};
+use crate::service::{Activation, Active, Name};
+use crate::store::changes::PastActivation;
 use crate::store::policies::Policy;
 use crate::store::{Page, Paging};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_policies)).routes(routes!(define, get_policy)).routes(routes!(activate))
+    Routes::new()
+        .routes(routes!(list_policies))
+        .routes(routes!(define, get_policy))
+        .routes(routes!(activate))
+        .routes(routes!(list_activations))
 }
 
 /// List policies (review, audit)
@@ -57,10 +60,19 @@ async fn get_policy(_: Staff, service: State, Path(name): Path<Name>) -> Reply<J
     Ok(Json(service.policy(&name).await?))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Active {
-    version: i32,
+/// List who activated which version, when and why, newest first (review, audit)
+#[utoipa::path(
+    get, path = "/v1/policies/{name}/activations", tag = "policies",
+    params(("name" = String, Path), Pages),
+    responses((status = OK, body = Page<PastActivation>))
+)]
+async fn list_activations(
+    _: Staff,
+    service: State,
+    Path(name): Path<Name>,
+    Query(paging): Query<Paging<i64>>,
+) -> Reply<Json<Page<PastActivation>>> {
+    Ok(Json(service.activations(&name, paging).await?))
 }
 
 /// Activate a version, or roll back to one (admin)
@@ -76,5 +88,5 @@ async fn activate(
     Path(name): Path<Name>,
     Document(active): Document<Active>,
 ) -> Reply<Json<Activation>> {
-    Ok(Json(service.activate(caller, &name, active.version).await?))
+    Ok(Json(service.activate(caller, &name, active).await?))
 }

@@ -2,12 +2,15 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::access::{Admin, Reviewer, Staff};
+use super::access::{Admin, Auditor, Reviewer, Staff};
 use super::extract::{Document, Path, Query};
+use super::jobs::accepted;
 use super::{Pages, Reply, Routes, State};
-use crate::service::{Created, Name, Typed};
+use crate::service::{Created, Name, Period, Typed};
+use crate::store::jobs::Job;
 use crate::store::versions::{Version, VersionSummary};
 use crate::store::{Page, Paging};
 
@@ -16,6 +19,7 @@ pub fn routes() -> Routes {
         .routes(routes!(type_version, list_versions))
         .routes(routes!(get_version))
         .routes(routes!(pick_version))
+        .routes(routes!(replay))
 }
 
 /// Add a typed version (admin)
@@ -77,4 +81,19 @@ async fn pick_version(
     Path((name, version, position)): Path<(Name, i32, usize)>,
 ) -> Reply<(StatusCode, Json<Created>)> {
     Ok((StatusCode::CREATED, Json(service.pick_version(caller, &name, version, position).await?)))
+}
+
+/// Run a version over the decision log, to see what would change (audit)
+#[utoipa::path(
+    post, path = "/v1/policies/{name}/versions/{version}/replays", tag = "versions",
+    params(("name" = String, Path), ("version" = i32, Path)), request_body = Period,
+    responses((status = ACCEPTED, body = Job))
+)]
+async fn replay(
+    Auditor(caller): Auditor,
+    service: State,
+    Path((name, version)): Path<(Name, i32)>,
+    Document(period): Document<Period>,
+) -> Reply<Response> {
+    Ok(accepted(service.replay(caller, name, version, period).await?))
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::json::Word;
 use super::names::Names;
 use super::time::Moment;
 use super::trail::{Input, Placer, StepColumns, Trail, TrailError};
@@ -72,23 +73,6 @@ pub struct GivenStep {
     actor: Option<Word>,
     #[schema(value_type = Option<DateTime<Utc>>)]
     time: Option<Moment>,
-}
-
-/// Text, or an integer as its digits.
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "expected text or an integer")]
-enum Word {
-    Text(Text),
-    Integer(i64),
-}
-
-impl Word {
-    fn text(&self) -> Text {
-        match self {
-            Self::Text(text) => text.clone(),
-            Self::Integer(number) => number.to_string().into(),
-        }
-    }
 }
 
 impl Cases {

@@ -136,6 +136,7 @@ pub fn propose(bytes: &[u8], mut layout: policy::Table, words: &Words) -> Result
         }
     }
     let definition = Definition {
+        feedback: Default::default(),
         attributes,
         bands,
         costs: Default::default(),

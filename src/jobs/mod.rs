@@ -5,7 +5,10 @@
 
 mod inference;
 mod misuse;
+mod notices;
 mod purpose;
+mod questions;
+mod replay;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -26,6 +29,7 @@ use crate::store::trails;
 
 /// A job that has been begun this often without an end is killing its workers.
 const MAX_ATTEMPTS: i32 = 4;
+const TEND_EVERY: Duration = Duration::from_millis(500);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
@@ -76,6 +80,22 @@ impl Worker {
             if let Err(error) = ran.await {
                 tracing::warn!(%error, "the job queue stopped; starting it again");
                 self.stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await;
+            }
+        }
+    }
+
+    /// Does what is due without a request, until stopped. Every process may run this.
+    pub async fn tend(self) {
+        let mut courier = notices::Courier::default();
+        while self.stop.run_until_cancelled(tokio::time::sleep(TEND_EVERY)).await.is_some() {
+            let outcomes = [inference::start_due(&self.pool).await, courier.round(&self.pool).await];
+            // An outage of Postgres is reported elsewhere.
+            for error in outcomes
+                .into_iter()
+                .filter_map(anyhow::Result::err)
+                .filter(|error| !error.is::<sqlx::Error>())
+            {
+                tracing::error!(error = format!("{error:#}"), "can't do what is due");
             }
         }
     }
@@ -136,6 +156,8 @@ impl Run<'_> {
             .map_err(|error| Error::Internal(error.into()))?
         {
             Work::Inference { policy, settings } => inference::run(self, &policy, settings).await,
+            Work::Replay { policy, version, period } => replay::run(self, &policy, version, period).await,
+            Work::Questions { policy, questions } => questions::run(self, &policy, questions).await,
             Work::Misuse(audit) => misuse::run(self, audit).await,
             Work::Purpose(audit) => purpose::audit(self, audit).await,
             Work::Draft { model, draft } => purpose::draft(self, model, draft).await,

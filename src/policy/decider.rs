@@ -47,12 +47,20 @@ pub enum Effect {
 pub enum Reason {
     Policy,
     Guardrail,
+    Precedent,
     NoActiveVersion,
     MissingAttribute,
     InvalidAttribute,
     Unfamiliar,
     Uncertain,
     OutOfRange,
+}
+
+impl Reason {
+    /// Whether the version could not tell, so that a person should.
+    pub fn is_doubt(self) -> bool {
+        matches!(self, Self::Unfamiliar | Self::Uncertain | Self::OutOfRange)
+    }
 }
 
 /// What a version's rules say.
@@ -100,20 +108,23 @@ pub struct Ruling<'a> {
     pub rule: Option<usize>,
     #[serde(skip)]
     pub guardrail: Option<usize>,
+    /// A guardrail asks for a review.
+    #[serde(skip)]
+    pub referred: bool,
 }
 
-/// Each guardrail's condition and floor.
-#[derive(Debug, Default)]
-pub struct Guardrails(Vec<(Condition, usize)>);
+/// Each guardrail's condition and floor, and whether it asks for a review.
+#[derive(Debug)]
+pub struct Guardrails(Vec<(Condition, usize, bool)>);
 
 impl Guardrails {
     /// The guardrails of `current`, for values read against `definition`, which may be older.
     /// One that does not fit it always applies, and a floor that its scale lacks is the last band.
     pub fn new(current: &Definition, definition: &Definition) -> Self {
-        let floor = |Guardrail { when, at_least }: &Guardrail| {
+        let floor = |Guardrail { when, at_least, review }: &Guardrail| {
             let when = language::parse_condition(when, definition).unwrap_or(Condition::Constant(true));
             let name = current.band(at_least).map(|band| &current.bands[band].name);
-            (when, name.and_then(|name| definition.band(name)).unwrap_or(definition.last_band()))
+            (when, name.and_then(|name| definition.band(name)).unwrap_or(definition.last_band()), *review)
         };
         Self(current.guardrails.iter().map(floor).collect())
     }
@@ -121,8 +132,12 @@ impl Guardrails {
     /// The highest floor that applies, and the first guardrail that sets it. An unknown one applies.
     pub fn floor(&self, values: &[Value]) -> Option<(usize, usize)> {
         let applying =
-            self.0.iter().enumerate().rev().filter(|(_, (when, _))| when.test(values) != Truth::False);
-        applying.map(|(index, (_, floor))| (*floor, index)).max_by_key(|(floor, _)| *floor)
+            self.0.iter().enumerate().rev().filter(|(_, (when, ..))| when.test(values) != Truth::False);
+        applying.map(|(index, (_, floor, _))| (*floor, index)).max_by_key(|(floor, _)| *floor)
+    }
+
+    fn refer(&self, values: &[Value]) -> bool {
+        self.0.iter().any(|(when, _, review)| *review && when.test(values) != Truth::False)
     }
 }
 
@@ -141,16 +156,16 @@ impl Decider {
     /// guardrails need are then read as it declares them.
     pub fn new(mut definition: Definition, source: &str, current: &Definition) -> Result<Self, SyntaxError> {
         let program = language::parse(source, &definition)?;
-        for index in Guardrails::new(current, current).0.iter().flat_map(|(when, _)| when.reads()) {
+        for index in Guardrails::new(current, current).0.iter().flat_map(|(when, ..)| when.reads()) {
             let entry = definition.attributes.entry(current.name(index).to_owned());
             entry.or_insert_with(|| current.attributes[index].clone());
         }
         Ok(Self { guardrails: Guardrails::new(current, &definition), program: Some(program), definition })
     }
 
-    /// Denies everything, for a policy with no active version.
+    /// Denies everything but precedents, for a policy with no active version.
     pub fn inactive(definition: Definition) -> Self {
-        Self { definition, program: None, guardrails: Guardrails::default() }
+        Self { guardrails: Guardrails::new(&definition, &definition), definition, program: None }
     }
 
     /// The definition to read requests against.
@@ -159,26 +174,42 @@ impl Decider {
     }
 
     pub fn decide(&self, request: &Request) -> Ruling<'_> {
+        self.decide_with(request, None)
+    }
+
+    /// A precedent's band takes the place of the version's, if the request is valid.
+    pub fn decide_with(&self, request: &Request, precedent: Option<usize>) -> Ruling<'_> {
         let refusal =
             |reason, detail| self.ruling(Outcome::plain(self.definition.last_band(), reason), detail);
-        let (program, values) = match (&self.program, request.values()) {
-            (None, _) => return refusal(Reason::NoActiveVersion, None),
-            (_, Err(fault)) => {
-                return refusal(
-                    fault.reason,
-                    Some(format!("{}: {}", self.definition.name(fault.attribute), fault.message)),
-                );
-            }
-            (Some(program), Ok(values)) => (program, values),
+        match request.values() {
+            Ok(values) => self.rule_on(values, precedent),
+            Err(_) if self.program.is_none() => refusal(Reason::NoActiveVersion, None),
+            Err(fault) => refusal(
+                fault.reason,
+                Some(format!("{}: {}", self.definition.name(fault.attribute), fault.message)),
+            ),
+        }
+    }
+
+    /// Decides valid values.
+    pub fn rule_on(&self, values: &[Value], precedent: Option<usize>) -> Ruling<'_> {
+        let last = self.definition.last_band();
+        let outcome = match (precedent, &self.program) {
+            (Some(band), _) => Outcome::plain(band, Reason::Precedent),
+            (None, Some(program)) => program.evaluate(values, last),
+            (None, None) => Outcome::plain(last, Reason::NoActiveVersion),
         };
-        let outcome = program.evaluate(values, self.definition.last_band());
-        match self.guardrails.floor(values) {
+        let ruling = match self.guardrails.floor(values) {
             Some((floor, index)) if floor > outcome.band => {
                 let raised = Outcome { rule: outcome.rule, ..Outcome::plain(floor, Reason::Guardrail) };
                 Ruling { guardrail: Some(index), ..self.ruling(raised, None) }
             }
-            _ => self.ruling(outcome, self.detail(outcome.reason, program, values)),
-        }
+            _ => self.ruling(
+                outcome,
+                self.program.as_ref().and_then(|program| self.detail(outcome.reason, program, values)),
+            ),
+        };
+        Ruling { referred: precedent.is_none() && self.guardrails.refer(values), ..ruling }
     }
 
     fn ruling(
@@ -187,7 +218,17 @@ impl Decider {
         detail: Option<String>,
     ) -> Ruling<'_> {
         let (effect, mitigations) = (self.definition.effect(band), &self.definition.bands[band].mitigations);
-        Ruling { band, effect, mitigations: mitigations.into(), reason, score, detail, rule, guardrail: None }
+        Ruling {
+            band,
+            effect,
+            mitigations: mitigations.into(),
+            reason,
+            score,
+            detail,
+            rule,
+            guardrail: None,
+            referred: false,
+        }
     }
 
     /// Names the attributes for which the version itself refused.

@@ -30,7 +30,9 @@ pub struct Definition {
     pub guardrails: Vec<Guardrail>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review: Option<Review>,
-    #[serde(default, skip_serializing_if = "Table::is_plain")]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub feedback: Feedback,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub table: Table,
 }
 
@@ -69,6 +71,9 @@ impl Costs {
 pub struct Guardrail {
     pub when: String,
     pub at_least: String,
+    /// Where it applies, a person is asked too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub review: bool,
 }
 
 /// The error rates that a learned version must keep to where it decides.
@@ -83,6 +88,38 @@ impl Default for Review {
     fn default() -> Self {
         Self { max_wrong_allow: 1.0, max_wrong_deny: 1.0 }
     }
+}
+
+/// How the policy follows people's answers. These apply at once.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Feedback {
+    /// How long an answer decides equal requests.
+    pub precedent_seconds: u32,
+    pub max_open_reviews: u32,
+    /// Whether changed examples start an inference, once a version is active.
+    pub relearn: bool,
+    /// How long they must have been left alone first.
+    pub quiet_seconds: u32,
+    /// An example counts half for each this many newer ones. Without it, all count the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub half_life: Option<u32>,
+}
+
+impl Default for Feedback {
+    fn default() -> Self {
+        Self {
+            precedent_seconds: 86_400,
+            max_open_reviews: 10_000,
+            relearn: true,
+            quiet_seconds: 5,
+            half_life: None,
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// How to read an export as examples.
@@ -116,10 +153,6 @@ pub enum DateOrder {
 }
 
 impl Table {
-    fn is_plain(&self) -> bool {
-        *self == Self::default()
-    }
-
     pub fn band_column(&self) -> &str {
         self.band.as_deref().unwrap_or("band")
     }
@@ -181,7 +214,7 @@ impl Definition {
 
     /// Checks that the guardrails can be read against the attributes and bands of `other`.
     pub fn check_guardrails(&self, other: &Self) -> Result<(), DefinitionError> {
-        for (index, Guardrail { when, at_least }) in self.guardrails.iter().enumerate() {
+        for (index, Guardrail { when, at_least, .. }) in self.guardrails.iter().enumerate() {
             language::parse_condition(when, other)
                 .map_err(|error| DefinitionError::new(format!("guardrails[{index}].when"), error))?;
             let floor = self.band(at_least).and_then(|band| other.band(&self.bands[band].name));
@@ -217,6 +250,19 @@ impl Definition {
             "guardrails",
             format_args!("give at most {MAX_GUARDRAILS}"),
         )?;
+        let Feedback { precedent_seconds, max_open_reviews, quiet_seconds, half_life, .. } = self.feedback;
+        for (field, value, least, most) in [
+            ("precedent_seconds", precedent_seconds, 0, 366 * 86_400),
+            ("max_open_reviews", max_open_reviews, 0, 100_000),
+            ("quiet_seconds", quiet_seconds, 0, 86_400),
+            ("half_life", half_life.unwrap_or(u32::MAX), 10, u32::MAX),
+        ] {
+            require(
+                (least..=most).contains(&value),
+                format_args!("feedback.{field}"),
+                format_args!("give {least} to {most}"),
+            )?;
+        }
         self.check_guardrails(self)?;
         self.check_table()
     }

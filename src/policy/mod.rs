@@ -8,15 +8,19 @@ mod decider;
 mod definition;
 mod evaluate;
 pub mod language;
+mod likeness;
+mod replay;
 mod request;
 pub mod syntax;
 
 pub use attribute::{Attribute, Direction, Kind, Text, Value};
 pub use decider::{Decider, Effect, Guardrails, Outcome, Reason, Ruling};
 pub use definition::{
-    Band, Costs, DateOrder, Definition, DefinitionError, Guardrail, Review, Table, distinct_keys,
+    Band, Costs, DateOrder, Definition, DefinitionError, Feedback, Guardrail, Review, Table, distinct_keys,
 };
 pub use evaluate::Truth;
+pub use likeness::Likeness;
+pub use replay::{Replay, Replayed};
 pub use request::{Example, Fault, Request};
 
 /// Quotes a user's text for a message, shortened and with control characters escaped.

@@ -118,6 +118,11 @@ impl<'d> Request<'d> {
         }
     }
 
+    /// The values, with those that are not valid as missing.
+    pub fn into_lenient_values(self) -> Box<[Value]> {
+        self.values
+    }
+
     pub fn into_values(self) -> Result<Box<[Value]>, Fault> {
         self.values()?;
         Ok(self.values)

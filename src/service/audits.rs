@@ -17,7 +17,6 @@ use crate::store::jobs::Job;
 use crate::store::verdicts::{self, Status, StoredVerdict, VerdictFilter};
 use crate::store::{Limit, Page, Paging, changes};
 
-const MAX_COMMENT_BYTES: usize = 10_000;
 const COLUMNS: [&str; 25] = [
     "id",
     "audit",
@@ -148,12 +147,7 @@ impl Service {
         id: i64,
         Judgement { status, comment }: Judgement,
     ) -> Result<StoredVerdict> {
-        if comment.as_ref().is_some_and(|comment| comment.len() > MAX_COMMENT_BYTES) {
-            return Err(Error::invalid(
-                "comment",
-                format_args!("a comment is at most {MAX_COMMENT_BYTES} bytes"),
-            ));
-        }
+        super::check_comment(comment.as_deref())?;
         let mut transaction = self.pool.begin().await?;
         verdicts::judge(&mut transaction, id, status, comment.as_deref(), caller.id).await?;
         let verdict = verdicts::get(&mut *transaction, id).await?.ok_or_else(|| no_verdict(id))?;

@@ -8,16 +8,14 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::policies::no_policy;
-use super::{Caller, Error, LivePolicy, Result, Service, blocking};
+use super::{Caller, Decision, Error, LivePolicy, Result, Service, blocking};
 use crate::input::json::Object;
+use crate::policy::Guardrail;
 use crate::policy::language::{self, Printer};
-use crate::policy::{Guardrail, Ruling};
-use crate::store::copy::Rows;
-use crate::store::decisions::{self, DecisionFilter, LoggedDecision, Record};
+use crate::store::decisions::{self, DecisionFilter, LoggedDecision};
 use crate::store::{Page, policies, versions};
 
 pub const MAX_BATCH: usize = 1_000;
-const MAX_REFERENCE_BYTES: usize = 1_024;
 
 #[derive(Debug, Deserialize, ToSchema)]
 pub struct Asked<'a> {
@@ -28,17 +26,6 @@ pub struct Asked<'a> {
     /// Your own name for the request, kept in the log.
     #[serde(borrow)]
     pub reference: Option<Cow<'a, str>>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Decision<'a> {
-    pub id: Uuid,
-    pub policy: &'a str,
-    pub version: Option<i32>,
-    #[serde(flatten)]
-    pub ruling: Ruling<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reference: Option<&'a str>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -72,36 +59,16 @@ impl Service {
                 format_args!("a batch holds at most {MAX_BATCH} requests"),
             ));
         }
-        let LivePolicy { head, decider } = policy;
-        let (mut rows, mut decisions) =
-            (Rows::with_capacity(256 * requests.len()), Vec::with_capacity(requests.len()));
-        for Asked { attributes, reference } in requests {
-            let reference = reference.as_deref();
-            if reference.is_some_and(|reference| reference.len() > MAX_REFERENCE_BYTES) {
-                return Err(Error::invalid(
-                    "reference",
-                    format_args!("a reference is at most {MAX_REFERENCE_BYTES} bytes"),
-                ));
-            }
-            let request = attributes.request(decider.definition(), |_| {});
-            let (id, policy, version, ruling) =
-                (Uuid::now_v7(), &head.name, head.active, decider.decide(&request));
-            Record {
-                id,
+        let mut round = self.round(caller);
+        let decide = |Asked { attributes, reference }: &'a Asked| {
+            round.decide(
                 policy,
-                version,
-                revision: head.revision,
-                key: caller.id,
-                reference,
-                request: &request,
-                ruling: &ruling,
-            }
-            .encode(&mut rows)?;
-            decisions.push(Decision { id, policy, version, ruling, reference });
-        }
-        self.log.append(rows).await?;
-        count(&head.name, &decisions);
-        Ok(decisions)
+                &attributes.request(policy.decider.definition(), |_| {}),
+                reference.as_deref(),
+            )
+        };
+        let decisions = requests.iter().map(decide).collect::<Result<_>>()?;
+        round.commit().await.map(|()| decisions)
     }
 
     pub async fn decisions(&self, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
@@ -129,21 +96,5 @@ impl Service {
                 .nth(index as usize);
         }
         Ok(Explanation { rule_number: decision.rule.map(|index| index + 1), rule, guardrail, decision })
-    }
-}
-
-/// Looking a counter up is slow beside a decision, so a batch does it once for each kind.
-fn count(policy: &str, decisions: &[Decision]) {
-    let mut tallies: Vec<((&str, &str), u64)> = Vec::new();
-    for kind in
-        decisions.iter().map(|decision| (decision.ruling.effect.into(), decision.ruling.reason.into()))
-    {
-        match tallies.iter_mut().find(|(known, _)| *known == kind) {
-            Some((_, count)) => *count += 1,
-            None => tallies.push((kind, 1)),
-        }
-    }
-    for ((effect, reason), count) in tallies {
-        metrics::counter!("riskband_decisions_total", "policy" => policy.to_owned(), "effect" => effect, "reason" => reason).increment(count);
     }
 }

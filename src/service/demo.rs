@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use itertools::Itertools;
 
 use super::{
-    Caller, Error, MisuseAudit, Name, NewAudit, NewKey, PurposeAudit, Result, Role, Service, Typed, blocking,
+    Active, Caller, Error, MisuseAudit, Name, NewAudit, NewKey, PurposeAudit, Result, Role, Service, Typed,
+    blocking,
 };
 use crate::evolve::{self, Learned, Settings, Task};
 use crate::input::{document, examples};
@@ -88,11 +89,12 @@ impl Service {
             let name = name(shipped.name)?;
             self.define(admin, &name, document::yaml(shipped.definition)?).await?;
             let typed = self.type_version(admin, &name, document::yaml(shipped.version)?).await?;
-            self.activate(admin, &name, typed.version).await?;
+            self.activate(admin, &name, Active { version: typed.version, ..Active::default() }).await?;
         }
         self.add_examples(admin, POLICY, table, None).await?;
+        store::relearning::clear(&self.pool, POLICY).await?;
         let candidate = self.add_version(admin, NewVersion::learned(POLICY, 1, &learned)).await?;
-        self.activate(admin, POLICY, candidate.version).await?;
+        self.activate(admin, POLICY, Active { version: candidate.version, ..Active::default() }).await?;
         let upload = |name: &str, text: &'static str| {
             let body = futures_util::stream::iter([Ok(text.into())]);
             self.add_trail_file(admin, None, Some(name.to_owned()), Default::default(), body)

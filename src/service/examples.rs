@@ -6,6 +6,7 @@ use futures_util::Stream;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use sqlx::{PgConnection, Postgres, Transaction};
 use tokio::sync::SemaphorePermit;
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -13,8 +14,10 @@ use uuid::Uuid;
 use super::{Caller, Error, Result, Service, blocking};
 use crate::input::examples::{self as file, Export};
 use crate::policy::Definition;
-use crate::store::examples::{self, ExampleFilter, NewUpload, StoredExample, Upload, UploadSummary};
-use crate::store::{self, Limit, Page, Paging, changes};
+use crate::store::examples::{self, ExampleFilter, NewUpload, Recall, StoredExample, Upload, UploadSummary};
+use crate::store::policies::Policy;
+use crate::store::reviews::{self, Ending};
+use crate::store::{self, Limit, Page, Paging, changes, relearning};
 
 const MAX_IDEMPOTENCY_KEY: usize = 255;
 
@@ -32,6 +35,15 @@ pub enum ExportFormat {
     #[default]
     Csv,
     Jsonl,
+}
+
+/// Asks for a new candidate after a change of examples. Until a version is active, learning is done by hand.
+pub(super) async fn relearn(transaction: &mut PgConnection, policy: &Policy, caller: Caller) -> Result<()> {
+    let feedback = policy.definition.feedback;
+    if feedback.relearn && policy.active.is_some() {
+        relearning::ask(transaction, &policy.name, feedback.quiet_seconds.into(), caller.id).await?;
+    }
+    Ok(())
 }
 
 impl Service {
@@ -55,12 +67,14 @@ impl Service {
             ));
         }
         let (policy, id) = (self.policy(name).await?, Uuid::now_v7());
+        let definition = policy.definition.0.clone();
+        let own_name = policy.name.clone();
         let (digest, read) = blocking(move || {
             let read = || -> Result<_> {
                 let file::Examples { rows, skipped, replaced, ignored_columns } =
-                    file::read(bytes.as_ref(), &policy.definition)?;
+                    file::read(bytes.as_ref(), &definition)?;
                 let ids: Vec<_> = rows.iter().filter_map(|row| Some(row.id.as_ref()?.to_string())).collect();
-                let encoded = examples::encode(&policy.name, id, &rows, &policy.definition)?;
+                let encoded = examples::encode(&own_name, id, &rows, &definition)?;
                 Ok((encoded, ids, UploadSummary { added: rows.len(), skipped, replaced, ignored_columns }))
             };
             Ok((Sha256::digest(bytes.as_ref()).to_vec(), read()))
@@ -79,9 +93,18 @@ impl Service {
         }
         let (rows, ids, mut summary) = read?;
         summary.replaced += examples::known(&mut transaction, name, &ids).await? as usize;
-        let new = NewUpload { id, policy: name, idempotency_key, digest: &digest, summary: &summary };
+        let new = NewUpload {
+            id,
+            policy: name,
+            idempotency_key,
+            digest: &digest,
+            summary: &summary,
+            review: None,
+            comment: None,
+        };
         let upload = examples::add_upload(&mut transaction, &new, caller.id).await?;
         examples::copy(&mut transaction, &rows).await?;
+        relearn(&mut transaction, &policy, caller).await?;
         changes::record(
             &mut transaction,
             caller.id,
@@ -126,36 +149,54 @@ impl Service {
         }))
     }
 
+    /// Commits a withdrawal. The precedents of withdrawn answers end with it.
+    async fn withdrawn(
+        &self,
+        mut transaction: Transaction<'_, Postgres>,
+        caller: Caller,
+        policy: &Policy,
+        action: &str,
+        detail: serde_json::Value,
+    ) -> Result<()> {
+        reviews::end_precedents(&mut transaction, &policy.name, Ending::Withdrawn).await?;
+        relearn(&mut transaction, policy, caller).await?;
+        changes::record(&mut transaction, caller.id, action, &policy.name, detail).await?;
+        self.publish(transaction).await
+    }
+
     pub async fn withdraw_example(&self, caller: Caller, name: &str, example: i64) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
+        let (policy, mut transaction) = (self.policy(name).await?, self.pool.begin().await?);
         if !examples::withdraw(&mut transaction, name, example).await? {
             return Err(Error::NotFound(format!("example {example} in this policy")));
         }
-        changes::record(
-            &mut transaction,
-            caller.id,
-            "example.withdrawn",
-            name,
-            json!({ "example": example }),
-        )
-        .await?;
-        Ok(transaction.commit().await?)
+        self.withdrawn(transaction, caller, &policy, "example.withdrawn", json!({ "example": example })).await
     }
 
     /// The examples that the upload replaced count again.
     pub async fn withdraw_upload(&self, caller: Caller, name: &str, upload: Uuid) -> Result<()> {
-        let mut transaction = self.pool.begin().await?;
-        let count = examples::withdraw_upload(&mut transaction, name, upload).await?;
+        let (policy, mut transaction) = (self.policy(name).await?, self.pool.begin().await?);
+        let count = examples::withdraw_uploads(&mut transaction, name, &[upload]).await?;
         let count = count.ok_or_else(|| Error::NotFound(format!("upload {upload} in this policy")))?;
-        changes::record(
-            &mut transaction,
-            caller.id,
+        self.withdrawn(
+            transaction,
+            caller,
+            &policy,
             "upload.withdrawn",
-            name,
             json!({ "upload": upload, "examples": count }),
         )
-        .await?;
-        Ok(transaction.commit().await?)
+        .await
+    }
+
+    /// Withdraws one key's uploads and answers, and gives how many examples they held.
+    pub async fn recall(&self, caller: Caller, name: &str, which: Recall) -> Result<i64> {
+        let (policy, mut transaction) = (self.policy(name).await?, self.pool.begin().await?);
+        let uploads = examples::uploads_by(&mut *transaction, name, &which).await?;
+        let count = examples::withdraw_uploads(&mut transaction, name, &uploads).await?;
+        let count = count.ok_or_else(|| {
+            Error::NotFound("upload or answer of that key in this policy and period".to_owned())
+        })?;
+        let detail = json!({ "key": which.key, "from": which.from, "examples": count });
+        self.withdrawn(transaction, caller, &policy, "uploads.withdrawn", detail).await.map(|()| count)
     }
 }
 

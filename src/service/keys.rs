@@ -59,6 +59,11 @@ impl Caller {
         }
     }
 
+    /// Whether it belongs to people who see requests of others.
+    pub fn is_staff(self) -> bool {
+        self.may(Role::Review) || self.may(Role::Audit)
+    }
+
     /// An admin may do all that the other roles may.
     pub fn may(self, role: Role) -> bool {
         self.roles & (1 << role as u8 | 1 << Role::Admin as u8) != 0

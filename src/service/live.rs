@@ -5,20 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 use tokio::sync::Mutex;
+use uuid::Uuid;
 
 use super::{Caller, Error, Result, blocking};
-use crate::policy::Decider;
+use crate::policy::{Decider, Feedback};
 use crate::store::policies::Head;
-use crate::store::{self, keys, policies, versions};
+use crate::store::{self, keys, policies, reviews, versions};
 
 /// Notifications are lost while a connection is down, so a poll stands behind them.
 const POLL: Duration = Duration::from_millis(500);
 
 pub struct LivePolicy {
     pub head: Head,
-    pub decider: Decider,
+    pub decider: Arc<Decider>,
+    /// Of the current definition.
+    pub feedback: Feedback,
+    /// By review: the band, and when it ends.
+    pub(super) precedents: foldhash::HashMap<Uuid, (usize, DateTime<Utc>)>,
 }
 
 #[derive(Default)]
@@ -38,9 +44,9 @@ impl Live {
         self.keys.store(Arc::new(keys.collect()));
         let (known, mut policies) = (self.policies.load_full(), HashMap::new());
         for head in policies::heads(pool).await? {
-            let policy = match known.get(&head.name).filter(|policy| policy.head == head) {
-                Some(unchanged) => unchanged.clone(),
-                None => Arc::new(load(pool, head).await?),
+            let policy = match known.get(&head.name) {
+                Some(unchanged) if unchanged.head == head => unchanged.clone(),
+                before => Arc::new(load(pool, head, before).await?),
             };
             policies.insert(policy.head.name.clone(), policy);
         }
@@ -69,7 +75,20 @@ impl Live {
     }
 }
 
-async fn load(pool: &PgPool, head: Head) -> Result<LivePolicy> {
+async fn load(pool: &PgPool, head: Head, before: Option<&Arc<LivePolicy>>) -> Result<LivePolicy> {
+    let (decider, feedback) =
+        match before.filter(|own| (own.head.revision, own.head.active) == (head.revision, head.active)) {
+            Some(same) => (same.decider.clone(), same.feedback),
+            None => compile(pool, head.clone()).await?,
+        };
+    let stored = reviews::precedents(pool, &head.name).await?.into_iter();
+    let precedents = stored
+        .filter_map(|own| Some((own.id, (decider.definition().band(&own.band).ok()?, own.expires_at))))
+        .collect();
+    Ok(LivePolicy { head, decider, feedback, precedents })
+}
+
+async fn compile(pool: &PgPool, head: Head) -> Result<(Arc<Decider>, Feedback)> {
     let current = policies::definition(pool, &head.name, head.revision).await?;
     let text = match head.active {
         Some(version) => versions::text(pool, &head.name, version).await?,
@@ -85,7 +104,8 @@ async fn load(pool: &PgPool, head: Head) -> Result<LivePolicy> {
                 )
                 .ok()
         });
-        Ok(LivePolicy { decider: decider.unwrap_or_else(|| Decider::inactive(current)), head })
+        let feedback = current.feedback;
+        Ok((Arc::new(decider.unwrap_or_else(|| Decider::inactive(current))), feedback))
     })
     .await
 }

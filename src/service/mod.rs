@@ -12,8 +12,14 @@ mod live;
 mod log;
 mod policies;
 pub mod purposes;
+mod queue;
+mod referrals;
+mod reviews;
+mod round;
+mod teaching;
 mod trails;
 mod versions;
+mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,16 +30,21 @@ use sqlx::{PgPool, Postgres, Transaction};
 use tokio::sync::Semaphore;
 
 pub use audits::{Judgement, MisuseAudit, NewAudit};
-pub use decisions::{Asked, Decision, Explanation, MAX_BATCH};
+pub use decisions::{Asked, Explanation, MAX_BATCH};
 pub use error::{BodyError, Error, Result};
 pub use examples::{ExportFormat, Uploaded};
-pub use jobs::Work;
+pub use jobs::{Period, Questions, Work};
 pub use keys::{Caller, Issued, KEY_FILE, NewKey, Role};
 pub use live::LivePolicy;
-pub use policies::{Activation, Name};
+pub use policies::{Activation, Active, Name};
 pub use purposes::{Audited, Behaviours, NewDraft, PurposeAudit};
+pub use referrals::Referred;
+pub use reviews::{Answered, Appeal, Briefing, Followed, ReviewAnswer};
+pub use round::Decision;
+pub use teaching::Teaching;
 pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
+pub use webhooks::{NewWebhook, Subscribed};
 
 use crate::store::{self, Page, Paging, changes};
 
@@ -41,12 +52,14 @@ use crate::store::{self, Page, Paging, changes};
 const UPLOADS: usize = 2;
 /// Long work yields to live decisions.
 const NICENESS: i32 = 15;
+const MAX_COMMENT_BYTES: usize = 10_000;
 const READY_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Service {
     pool: PgPool,
     live: live::Live,
     log: log::Log,
+    queue: queue::Queue,
     uploads: Semaphore,
 }
 
@@ -54,12 +67,19 @@ impl Service {
     /// Needs a migrated database. Keeps itself up to date until the pool is closed.
     pub async fn start(pool: PgPool) -> Result<Arc<Self>> {
         let log = log::Log::start(&pool).await;
-        let service =
-            Arc::new(Self { pool, live: live::Live::default(), log, uploads: Semaphore::new(UPLOADS) });
+        let service = Arc::new(Self {
+            pool,
+            live: live::Live::default(),
+            log,
+            queue: Default::default(),
+            uploads: Semaphore::new(UPLOADS),
+        });
         service.live.refresh(&service.pool).await?;
+        service.queue.recount(&service.pool).await?;
         let follower = service.clone();
         tokio::spawn(async move {
-            follower.pool.close_event().do_until(follower.live.follow(&follower.pool)).await
+            let Self { pool, live, queue, .. } = &*follower;
+            pool.close_event().do_until(async { tokio::join!(live.follow(pool), queue.run(pool)) }).await
         });
         Ok(service)
     }
@@ -80,6 +100,16 @@ impl Service {
         store::announce(&mut transaction).await?;
         transaction.commit().await?;
         self.live.refresh(&self.pool).await
+    }
+}
+
+fn check_comment(comment: Option<&str>) -> Result<()> {
+    match comment {
+        Some(comment) if comment.len() > MAX_COMMENT_BYTES || comment.contains('\0') => Err(Error::invalid(
+            "comment",
+            format_args!("a comment is at most {MAX_COMMENT_BYTES} bytes, without NUL"),
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::{Caller, Error, Result, Service};
 use crate::policy::{Definition, quote};
 use crate::store::policies::{self, Policy};
+use crate::store::reviews::{self, Ending};
 use crate::store::{Page, Paging, changes, versions};
 
 const MAX_NAME: usize = 100;
@@ -40,6 +41,25 @@ impl Deref for Name {
     fn deref(&self) -> &str {
         &self.0
     }
+}
+
+#[derive(Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Active {
+    pub version: i32,
+    /// Only if this version is active now or, with null, none is.
+    #[serde(default, deserialize_with = "given")]
+    pub if_active: Option<Option<i32>>,
+    /// Why, for the history.
+    #[serde(alias = "reason")]
+    pub comment: Option<String>,
+}
+
+/// Tells a null from a field that is left out.
+fn given<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Option<Option<i32>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -97,10 +117,30 @@ impl Service {
         Ok(Policy { name: name.to_string(), revision, active, definition: Json(definition) })
     }
 
+    pub async fn activations(
+        &self,
+        name: &str,
+        paging: Paging<i64>,
+    ) -> Result<Page<changes::PastActivation>> {
+        self.policy(name).await?;
+        Ok(changes::activations(&self.pool, name, paging).await?)
+    }
+
     /// Any version can be activated at any time, which is also how to roll back.
-    pub async fn activate(&self, caller: Caller, name: &str, version: i32) -> Result<Activation> {
+    pub async fn activate(
+        &self,
+        caller: Caller,
+        name: &str,
+        Active { version, if_active, comment }: Active,
+    ) -> Result<Activation> {
+        super::check_comment(comment.as_deref())?;
         let mut transaction = self.pool.begin().await?;
         let policy = policies::hold(&mut transaction, name).await?.ok_or_else(|| no_policy(name))?;
+        if if_active.is_some_and(|expected| expected != policy.active) {
+            let active =
+                policy.active.map_or("no version".to_owned(), |version| format!("version {version}"));
+            return Err(Error::Conflict(format!("{active} is active now, so nothing was changed")));
+        }
         let text = versions::text(&mut *transaction, name, version)
             .await?
             .ok_or_else(|| no_version(name, version))?;
@@ -108,13 +148,16 @@ impl Service {
         let warnings = misfit.map(|error| {
             format!("A guardrail is newer than this version, and denies where it can't be evaluated: {error}")
         });
+        if policy.active != Some(version) {
+            reviews::end_precedents(&mut transaction, name, Ending::All).await?;
+        }
         policies::activate(&mut transaction, name, version).await?;
         changes::record(
             &mut transaction,
             caller.id,
             "version.activated",
             name,
-            json!({ "version": version, "previous": policy.active }),
+            json!({ "version": version, "previous": policy.active, "comment": comment }),
         )
         .await?;
         self.publish(transaction).await?;

@@ -7,11 +7,12 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::policies::{no_policy, no_version};
-use super::{Caller, Error, Result, Service, blocking};
+use super::{Caller, Error, Result, Service, Teaching, background, blocking};
 use crate::evolve::{Learned, Report};
 use crate::policy::language;
 use crate::policy::syntax::Size;
 use crate::store::versions::{self, NewVersion, Version, VersionSummary};
+use crate::store::webhooks::{self, Event};
 use crate::store::{Page, Paging, changes, policies};
 
 #[derive(Debug, Deserialize, ToSchema)]
@@ -38,6 +39,12 @@ impl<'a> NewVersion<'a> {
         let version = versions::insert(transaction, self, by).await?;
         let action = if self.report.is_some() { "version.learned" } else { "version.typed" };
         changes::record(transaction, by, action, self.policy, json!({ "version": version })).await?;
+        webhooks::announce(
+            transaction,
+            Event::CandidateCreated,
+            &[json!({ "policy": self.policy, "version": version })],
+        )
+        .await?;
         Ok(Created { version, size: self.size })
     }
 }
@@ -69,15 +76,20 @@ impl Service {
         version: i32,
         position: usize,
     ) -> Result<Created> {
-        let Version { report, revision, .. } = self.version(name, version).await?;
+        let Version { report, revision, definition, .. } = self.version(name, version).await?;
         let report = report
             .ok_or_else(|| Error::Conflict(format!("version {version} was typed, so it has no front")))?;
-        let learned = blocking(move || {
+        let teaching = Teaching::load(&self.pool, name, &definition).await?;
+        let learned = background(move || {
             let report: Report =
                 serde_json::from_str(report.get()).map_err(|error| Error::Internal(error.into()))?;
-            report
+            let through = report.lessons.as_ref().map_or(0, |lessons| lessons.through);
+            let mut learned = report
                 .pick(position)
-                .map_err(|message| Error::NotFound(format!("position {position}: {message}")))
+                .map_err(|message| Error::NotFound(format!("position {position}: {message}")))?;
+            teaching.trace(&mut learned, &definition)?;
+            learned.report.lessons.iter_mut().for_each(|lessons| lessons.through = through);
+            Ok(learned)
         });
         self.add_version(caller, NewVersion::learned(name, revision, &learned.await?)).await
     }

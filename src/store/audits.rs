@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::copy::Rows;
+use super::webhooks::{self, Event};
 use super::{Page, Paging, Result};
 use crate::misuse::{self, Evidence};
 use crate::purpose::{self, Outcome, Rule};
@@ -207,5 +208,8 @@ pub async fn insert(
     }
     let columns = r#"copy verdicts (audit, fingerprint, attack, "case", actor, actors, outcome, first, last, new, verdict, evidence)
         from stdin (format binary)"#;
-    rows.copy(transaction, columns).await.map(|()| fresh.len())
+    rows.copy(transaction, columns).await?;
+    let notice =
+        (!fresh.is_empty()).then(|| json!({ "audit": audit.id, "kind": audit.kind, "new": fresh.len() }));
+    webhooks::announce(transaction, Event::VerdictFound, notice.as_slice()).await.map(|()| fresh.len())
 }

@@ -51,3 +51,34 @@ pub async fn list(db: impl PgExecutor<'_>, paging: Paging<i64>) -> Result<Page<C
     );
     Ok(Page::new(changes.fetch_all(db).await?, paging.limit, |change| change.id))
 }
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct PastActivation {
+    #[serde(skip)]
+    pub id: i64,
+    pub time: DateTime<Utc>,
+    pub key: Uuid,
+    pub key_name: String,
+    pub version: i32,
+    pub previous: Option<i32>,
+    pub comment: Option<String>,
+}
+
+/// A policy's activations, the newest first.
+pub async fn activations(
+    db: impl PgExecutor<'_>,
+    policy: &str,
+    paging: Paging<i64>,
+) -> Result<Page<PastActivation>> {
+    let activations = sqlx::query_as!(
+        PastActivation,
+        r#"select c.id, time, key, k.name as key_name, (detail->>'version')::int as "version!",
+            (detail->>'previous')::int as previous, detail->>'comment' as comment
+        from changes c join keys k on k.id = c.key
+        where target = $1 and action = 'version.activated' and c.id < $2 order by c.id desc limit $3"#,
+        policy,
+        paging.cursor.unwrap_or(i64::MAX),
+        paging.limit.fetched()
+    );
+    Ok(Page::new(activations.fetch_all(db).await?, paging.limit, |activation| activation.id))
+}

@@ -35,7 +35,7 @@ impl Rows {
         self
     }
 
-    fn field(&mut self, bytes: Option<impl AsRef<[u8]>>) -> &mut Self {
+    pub(super) fn field(&mut self, bytes: Option<impl AsRef<[u8]>>) -> &mut Self {
         let bytes = bytes.as_ref().map(AsRef::as_ref);
         self.0.extend(bytes.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
         self.0.extend(bytes.unwrap_or_default());
@@ -71,8 +71,8 @@ impl Rows {
         self.field(Some(number.to_be_bytes()))
     }
 
-    pub(super) fn uuid(&mut self, id: Uuid) -> &mut Self {
-        self.field(Some(id.as_bytes()))
+    pub(super) fn uuid(&mut self, id: impl Into<Option<Uuid>>) -> &mut Self {
+        self.field(id.into())
     }
 
     pub(super) fn time(&mut self, time: impl Into<Option<DateTime<Utc>>>) -> &mut Self {

@@ -1,8 +1,9 @@
 //! The decision log.
 
 use chrono::{DateTime, Utc};
+use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
-use sqlx::{Connection, FromRow, PgConnection, PgExecutor, QueryBuilder};
+use sqlx::{Connection, FromRow, PgConnection, PgExecutor, PgPool, QueryBuilder};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
@@ -22,7 +23,10 @@ pub struct Record<'a> {
     pub key: Uuid,
     pub reference: Option<&'a str>,
     pub request: &'a Request<'a>,
+    /// The request as JSON.
+    pub attributes: &'a [u8],
     pub ruling: &'a Ruling<'a>,
+    pub review: Option<Uuid>,
 }
 
 #[derive(Debug, Serialize, FromRow, ToSchema)]
@@ -47,6 +51,8 @@ pub struct LoggedDecision {
     pub reason: String,
     pub score: f64,
     pub detail: Option<String>,
+    /// The review that it asked for.
+    pub review: Option<Uuid>,
     /// As evaluated: declared attributes and identities only.
     #[schema(value_type = Object)]
     pub attributes: Document,
@@ -97,7 +103,7 @@ impl Record<'_> {
         let Self { request, ruling, .. } = self;
         let (seconds, nanoseconds) = self.id.get_timestamp().map_or((0, 0), |time| time.to_unix());
         let position = |index: Option<usize>| index.map(|index| index as i32);
-        rows.row(18).uuid(self.id).time(DateTime::from_timestamp(seconds as i64, nanoseconds));
+        rows.row(19).uuid(self.id).time(DateTime::from_timestamp(seconds as i64, nanoseconds));
         rows.text(self.policy).integer(self.version).integer(self.revision).uuid(self.key);
         rows.text(request.subject().as_deref().map(searchable)).text(self.reference);
         rows.integer(ruling.band as i32).text(request.definition().bands[ruling.band].name.as_str());
@@ -108,7 +114,8 @@ impl Record<'_> {
         rows.integer(position(ruling.rule))
             .integer(position(ruling.guardrail))
             .text(ruling.detail.as_deref())
-            .json(request)?;
+            .field(Some(self.attributes))
+            .uuid(self.review);
         Ok(())
     }
 }
@@ -165,4 +172,35 @@ pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<
     query.push(format_args!(" order by id {order} limit ")).push_bind(filter.limit.fetched());
     let decisions = query.build_query_as::<LoggedDecision>().persistent(false).fetch_all(db).await?;
     Ok(Page::new(decisions, filter.limit, |decision| decision.id))
+}
+
+/// Those of these decisions that the log holds.
+pub async fn several(db: impl PgExecutor<'_>, ids: &[Uuid]) -> Result<Vec<LoggedDecision>> {
+    sqlx::query_as("select * from decisions where id = any($1) order by id").bind(ids).fetch_all(db).await
+}
+
+/// What deciding a request again needs.
+pub struct Past {
+    pub id: Uuid,
+    pub band_name: String,
+    pub effect: String,
+    pub reason: String,
+    pub attributes: String,
+}
+
+/// A policy's decisions in a period, the newest first.
+pub fn past<'a>(
+    pool: &'a PgPool,
+    policy: &'a str,
+    from: Option<Moment>,
+    to: Option<Moment>,
+    most: Option<i64>,
+) -> BoxStream<'a, Result<Past>> {
+    sqlx::query_as!(
+        Past,
+        r#"select id, band_name, effect, reason, attributes::text as "attributes!" from decisions
+        where policy = $1 and id >= first_id(coalesce($2, 'epoch'::timestamptz)) and id < coalesce(first_id($3), $4) order by id desc limit $5"#,
+        policy, from.map(|from| from.0), to.map(|to| to.0), Uuid::max(), most
+    )
+    .fetch(pool)
 }

@@ -4,15 +4,16 @@ use chrono::{DateTime, Utc};
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::{FromRow, PgConnection, PgExecutor, PgPool};
 use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::copy::Rows;
 use super::{Document, Limit, Page, Paging, Result, json};
+use crate::input::time::Moment;
 use crate::policy::{Definition, Example};
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, FromRow, ToSchema)]
 pub struct StoredExample {
     /// Its number in the service.
     pub example: i64,
@@ -23,6 +24,15 @@ pub struct StoredExample {
     pub band: String,
     #[schema(value_type = Object)]
     pub attributes: Document,
+    pub added_at: DateTime<Utc>,
+    /// The key that uploaded it, or gave it as an answer.
+    pub added_by: Uuid,
+    pub added_by_name: String,
+    /// For an answer: its review, and the reviewer's reason.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 /// What became of an upload's rows.
@@ -45,6 +55,8 @@ pub struct Upload {
     pub created_at: DateTime<Utc>,
     pub created_by: Uuid,
     pub withdrawn_at: Option<DateTime<Utc>>,
+    /// The review whose answer it holds.
+    pub review: Option<Uuid>,
     #[serde(skip)]
     pub digest: Vec<u8>,
 }
@@ -99,20 +111,24 @@ pub struct NewUpload<'a> {
     pub idempotency_key: Option<&'a str>,
     pub digest: &'a [u8],
     pub summary: &'a UploadSummary,
+    pub review: Option<Uuid>,
+    pub comment: Option<&'a str>,
 }
 
 pub async fn add_upload(transaction: &mut PgConnection, new: &NewUpload<'_>, by: Uuid) -> Result<Upload> {
     sqlx::query_as!(
         Upload,
-        r#"insert into uploads (id, policy, idempotency_key, digest, summary, created_by)
-        values ($1, $2, $3, $4, $5::text::json, $6)
-        returning id as upload, summary as "summary: _", created_at, created_by, withdrawn_at, digest"#,
+        r#"insert into uploads (id, policy, idempotency_key, digest, summary, created_by, review, comment)
+        values ($1, $2, $3, $4, $5::text::json, $6, $7, $8)
+        returning id as upload, summary as "summary: _", created_at, created_by, withdrawn_at, review, digest"#,
         new.id,
         new.policy,
         new.idempotency_key,
         new.digest,
         json(new.summary)?,
-        by
+        by,
+        new.review,
+        new.comment
     )
     .fetch_one(transaction)
     .await
@@ -125,7 +141,7 @@ pub async fn upload_with_key(
 ) -> Result<Option<Upload>> {
     sqlx::query_as!(
         Upload,
-        r#"select id as upload, summary as "summary: _", created_at, created_by, withdrawn_at, digest
+        r#"select id as upload, summary as "summary: _", created_at, created_by, withdrawn_at, review, digest
         from uploads where policy = $1 and idempotency_key = $2"#,
         policy,
         key
@@ -138,7 +154,7 @@ pub async fn upload_with_key(
 pub async fn uploads(db: impl PgExecutor<'_>, policy: &str, paging: Paging<Uuid>) -> Result<Page<Upload>> {
     let uploads = sqlx::query_as!(
         Upload,
-        r#"select id as upload, summary as "summary: _", created_at, created_by, withdrawn_at, digest
+        r#"select id as upload, summary as "summary: _", created_at, created_by, withdrawn_at, review, digest
         from uploads where policy = $1 and id < $2 order by id desc limit $3"#,
         policy,
         paging.cursor.unwrap_or(Uuid::max()),
@@ -147,36 +163,62 @@ pub async fn uploads(db: impl PgExecutor<'_>, policy: &str, paging: Paging<Uuid>
     Ok(Page::new(uploads.fetch_all(db).await?, paging.limit, |upload| upload.upload))
 }
 
+/// The current examples of the policy `$1`, and then `rest`.
+macro_rules! current {
+    ($rest:literal) => {
+        concat!(
+            "select e.id as example, upload, source_id as id, time, band, attributes, u.created_at as added_at,
+                u.created_by as added_by, k.name as added_by_name, review, comment
+            from current_examples e join uploads u on u.id = upload join keys k on k.id = u.created_by where e.policy = $1 ",
+            $rest
+        )
+    };
+}
+
 /// The current examples, the oldest first.
 pub async fn list(
     db: impl PgExecutor<'_>,
     policy: &str,
     filter: &ExampleFilter,
 ) -> Result<Page<StoredExample>> {
-    let examples = sqlx::query_as!(
-        StoredExample,
-        r#"select id as "example!", upload as "upload!", source_id as id, time, band as "band!", attributes as "attributes!: _"
-        from current_examples e
-        where policy = $1 and e.id > $2 and ($3::uuid is null or upload = $3) and ($4::text is null or band = $4)
-        order by e.id limit $5"#,
-        policy,
-        filter.cursor.unwrap_or(0),
-        filter.upload,
-        filter.band,
-        filter.limit.fetched()
+    let query = current!(
+        "and e.id > $2 and ($3 is null or upload = $3) and ($4 is null or band = $4) order by e.id limit $5"
     );
-    Ok(Page::new(examples.fetch_all(db).await?, filter.limit, |example| example.example))
+    let query = sqlx::query_as(query)
+        .bind(policy)
+        .bind(filter.cursor.unwrap_or(0))
+        .bind(filter.upload)
+        .bind(&filter.band);
+    let examples: Vec<StoredExample> = query.bind(filter.limit.fetched()).fetch_all(db).await?;
+    Ok(Page::new(examples, filter.limit, |example| example.example))
+}
+
+pub async fn newest(db: impl PgExecutor<'_>, policy: &str, count: i64) -> Result<Vec<StoredExample>> {
+    sqlx::query_as(current!("order by e.id desc limit $2")).bind(policy).bind(count).fetch_all(db).await
 }
 
 /// All current examples as of one moment, the oldest first.
 pub fn all<'a>(pool: &'a PgPool, policy: &'a str) -> BoxStream<'a, Result<StoredExample>> {
-    sqlx::query_as!(
-        StoredExample,
-        r#"select id as "example!", upload as "upload!", source_id as id, time, band as "band!", attributes as "attributes!: _"
-        from current_examples e where policy = $1 order by e.id"#,
-        policy
+    sqlx::query_as(current!("order by e.id")).bind(policy).fetch(pool)
+}
+
+/// Adds a review's request as an example. It replaces an earlier answer to the same request.
+pub async fn add_answer(
+    transaction: &mut PgConnection,
+    upload: Uuid,
+    review: Uuid,
+    band: &str,
+) -> Result<()> {
+    sqlx::query!(
+        "insert into examples (policy, upload, source_id, band, attributes)
+        select policy, $1, 'review:' || id, $3, attributes from reviews where id = $2",
+        upload,
+        review,
+        band
     )
-    .fetch(pool)
+    .execute(transaction)
+    .await
+    .map(drop)
 }
 
 /// Withdraws an example and the ones that it replaced. False if there is no such example.
@@ -189,20 +231,41 @@ pub async fn withdraw(transaction: &mut PgConnection, policy: &str, example: i64
     Ok(withdrawn.execute(transaction).await?.rows_affected() > 0)
 }
 
+/// Which uploads and answers to withdraw.
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Recall {
+    /// The key that made them.
+    pub key: Uuid,
+    /// Only those from this time on.
+    #[param(value_type = Option<DateTime<Utc>>)]
+    pub from: Option<Moment>,
+}
+
+pub async fn uploads_by(db: impl PgExecutor<'_>, policy: &str, which: &Recall) -> Result<Vec<Uuid>> {
+    sqlx::query_scalar!(
+        "select id from uploads where policy = $1 and created_by = $2 and created_at >= coalesce($3, created_at)",
+        policy, which.key, which.from.map(|from| from.0)
+    )
+    .fetch_all(db)
+    .await
+}
+
 /// How many examples it withdrew, or `None` if there is no such upload.
-pub async fn withdraw_upload(
+pub async fn withdraw_uploads(
     transaction: &mut PgConnection,
     policy: &str,
-    upload: Uuid,
+    uploads: &[Uuid],
 ) -> Result<Option<i64>> {
-    sqlx::query_scalar!(
+    let counts = sqlx::query_scalar!(
         r#"with withdrawn as (
-            update examples set withdrawn_at = now() where policy = $1 and upload = $2 and withdrawn_at is null returning id
+            update examples set withdrawn_at = now() where policy = $1 and upload = any($2) and withdrawn_at is null returning id
         )
-        update uploads set withdrawn_at = coalesce(withdrawn_at, now()) where policy = $1 and id = $2
+        update uploads set withdrawn_at = coalesce(withdrawn_at, now()) where policy = $1 and id = any($2)
         returning (select count(*) from withdrawn) as "count!""#,
-        policy, upload
-    )
-    .fetch_optional(transaction)
-    .await
+        policy,
+        uploads
+    );
+    Ok(counts.fetch_all(transaction).await?.pop())
 }

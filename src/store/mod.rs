@@ -13,9 +13,12 @@ pub mod keys;
 pub mod models;
 pub mod policies;
 pub mod private;
+pub mod relearning;
+pub mod reviews;
 pub mod trails;
 pub mod verdicts;
 pub mod versions;
+pub mod webhooks;
 
 use std::time::Duration;
 

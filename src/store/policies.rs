@@ -26,10 +26,12 @@ pub struct Head {
     pub name: String,
     pub revision: i32,
     pub active: Option<i32>,
+    /// How often its precedents have changed.
+    pub precedents: i64,
 }
 
 pub async fn heads(db: impl PgExecutor<'_>) -> Result<Vec<Head>> {
-    sqlx::query_as!(Head, "select name, revision, active from policies").fetch_all(db).await
+    sqlx::query_as!(Head, "select name, revision, active, precedents from policies").fetch_all(db).await
 }
 
 pub async fn get(db: impl PgExecutor<'_>, name: &str) -> Result<Option<Policy>> {

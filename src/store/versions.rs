@@ -117,3 +117,13 @@ pub async fn list(
     );
     Ok(Page::new(versions.fetch_all(db).await?, paging.limit, |version| version.version))
 }
+
+/// The active version's number and text, and the number of the newest example that it was learned from.
+pub async fn active(db: impl PgExecutor<'_>, policy: &str) -> Result<Option<(i32, String, u64)>> {
+    let active = sqlx::query!(
+        "select version, source, (report #>> '{lessons, through}')::bigint as through
+        from versions join policies on (name, active) = (policy, version) where policy = $1",
+        policy
+    );
+    Ok(active.fetch_optional(db).await?.map(|own| (own.version, own.source, own.through.unwrap_or(0) as u64)))
+}

@@ -10,18 +10,32 @@ const OPEN: [&str; 2] = ["/healthz", "/readyz"];
 /// The roles beside admin that may use a route.
 fn allowed(method: &str, path: &str) -> &'static [&'static str] {
     match (method, path) {
-        (_, "/metrics") => &["decide", "review", "audit"],
+        (_, "/metrics" | "/v1/decisions/{id}/appeal") | ("get", "/v1/reviews/{id}") => {
+            &["decide", "review", "audit"]
+        }
+        _ if path.ends_with("/replays") => &["audit"],
         ("post", _) if path.contains("/decisions") => &["decide"],
         (_, "/v1/changes") => &["audit"],
-        _ if ["decisions", "trails", "catalogues", "suppressions", "audits", "verdicts"]
-            .contains(&path.split('/').nth(2).unwrap()) =>
+        _ if [
+            "decisions",
+            "trails",
+            "catalogues",
+            "suppressions",
+            "audits",
+            "verdicts",
+            "purpose-models",
+        ]
+        .contains(&path.split('/').nth(2).unwrap()) =>
         {
             &["audit"]
         }
-        _ if path.starts_with("/v1/keys") => &[],
+        _ if path.starts_with("/v1/keys") || path.starts_with("/v1/webhooks") => &[],
         _ if path.starts_with("/v1/jobs") => &["review", "audit"],
         ("get", _) => &["review", "audit"],
-        _ if ["/examples", "/uploads", "/inferences", "/front"].iter().any(|part| path.contains(part)) => {
+        _ if ["/examples", "/uploads", "/inferences", "/front", "/reviews", "/questions"]
+            .iter()
+            .any(|part| path.contains(part)) =>
+        {
             &["review"]
         }
         _ => &[],

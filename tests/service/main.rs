@@ -11,7 +11,9 @@ mod keys;
 mod operations;
 mod policies;
 mod purposes;
+mod reviews;
 mod survival;
+mod webhooks;
 
 use harness::Server;
 use serde_json::{Value, json};

@@ -114,8 +114,9 @@ fn the_demo_learns_a_policy_once_and_prints_a_request_that_works() {
             .map(|clearance| server.decide("bell-lapadula", reads(clearance))["band"].clone()),
         [0, 1]
     );
-    server.result(&server.all("/v1/jobs")[0]);
-    assert_eq!(each(&server.all("/v1/verdicts"), "attack").len(), 3);
+    server.all("/v1/jobs").as_array().unwrap().iter().for_each(|job| _ = server.result(job));
+    assert_eq!(each(&server.all("/v1/verdicts?kind=misuse"), "attack").len(), 3);
+    assert_eq!(each(&server.all("/v1/verdicts?outcome=violation"), "case"), ["103", "104"]);
     let changes = server.all("/v1/changes");
     server.restart(|_| {});
     assert_eq!(server.all("/v1/changes"), changes);

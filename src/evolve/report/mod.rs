@@ -2,6 +2,7 @@
 
 mod examples;
 mod figures;
+mod lessons;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use figures::{Figures, Trade};
+pub use lessons::{Incumbent, Lessons, Source, Taught};
 
 use super::budget::Budget;
 use super::data::{Data, Row};
@@ -41,6 +43,9 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// Groups of examples with the same attributes and different bands.
     pub contradictions: Listing<Vec<Choice>>,
+    /// In the service: how it differs from the active version, and who taught it that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lessons: Option<Lessons>,
     /// Versions from short to long, each better on held-out examples than all shorter ones.
     pub front: Vec<Candidate>,
     /// This version's position in the front, from 0.
@@ -189,6 +194,7 @@ impl Report {
             examples: data.len(),
             held_out_method: found.method,
             contradictions: examples::contradictions(data),
+            lessons: None,
             chosen: found.chosen,
             assessment: front[found.chosen].assessment.clone(),
             baseline,
@@ -216,7 +222,7 @@ impl Report {
             self.warnings.retain(|known| known != warning);
             self.warnings.extend(applies.then(|| warning.to_owned()));
         }
-        (self.assessment, self.chosen) = (assessment, position);
+        (self.assessment, self.chosen, self.lessons) = (assessment, position, None);
         Ok(Learned { source, size: self.assessment.size, report: self })
     }
 }

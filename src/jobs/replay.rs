@@ -1,0 +1,61 @@
+//! Runs a version over the decision log.
+
+use futures_util::{StreamExt, TryStreamExt};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::Run;
+use crate::input::json::Object;
+use crate::policy::{Decider, Effect, Reason, Replay, Replayed};
+use crate::service::{Error, Period, Result};
+use crate::store::decisions::{self, Past};
+use crate::store::{policies, versions};
+
+const CHUNK: usize = 2_048;
+
+pub(super) async fn run(run: &Run<'_>, name: &str, version: i32, period: Period) -> Result<()> {
+    let (pool, gone) = (&run.worker.pool, || Error::NotFound(format!("version {version} of {name}")));
+    let current = policies::get(pool, name).await?.ok_or_else(gone)?.definition.0;
+    let text = versions::text(pool, name, version).await?.ok_or_else(gone)?;
+    let (sender, mut receiver) = mpsc::channel::<Vec<Past>>(4);
+    let read = async move {
+        let mut chunks = decisions::past(pool, name, period.from, period.to, None).try_chunks(CHUNK);
+        while let Some(chunk) = chunks.next().await {
+            if sender.send(chunk.map_err(|error| error.1)?).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    };
+    let work = run.compute(move |pulse| {
+        let decider = Decider::new(text.definition.0, &text.source, &current)?;
+        let (definition, mut replay) = (decider.definition(), Replay::new(decider.definition()));
+        while let Some(chunk) = receiver.blocking_recv() {
+            for Past { id, band_name, effect, reason, attributes } in &chunk {
+                // The log keeps only a sketch of an invalid value, so such a request can't be decided again.
+                let (new, reason) = if reason == <&str>::from(Reason::InvalidAttribute) {
+                    (definition.last_band(), Reason::InvalidAttribute)
+                } else {
+                    let ruling = decider.decide(
+                        &serde_json::from_str::<Object>(attributes)
+                            .unwrap_or_default()
+                            .request(definition, |_| {}),
+                    );
+                    (ruling.band, ruling.reason)
+                };
+                let was_denied = effect == <&str>::from(Effect::Deny);
+                replay.add(
+                    definition,
+                    Replayed { id: *id, attributes, old: band_name, was_denied, new, reason },
+                );
+            }
+            // How many decisions there are is not known until the end.
+            let _ = pulse.beat(replay.decisions as f64 / (replay.decisions as f64 + 1e6));
+        }
+        Ok(json!(replay))
+    });
+    let ((), mut result) = tokio::try_join!(read, work)?;
+    result["version"] = version.into();
+    run.attempt.report(pool, 1.0).await?;
+    Ok(run.attempt.end(pool, Ok(result)).await?)
+}

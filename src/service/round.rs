@@ -1,0 +1,133 @@
+//! The one path of every decision: decide, record, and only then answer.
+
+use chrono::Utc;
+use serde::Serialize;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use super::{Caller, Error, LivePolicy, Result, Service};
+use crate::policy::{Reason, Request, Ruling};
+use crate::store::copy::Rows;
+use crate::store::decisions::Record;
+use crate::store::reviews::{self, Cause, Wish};
+
+const MAX_REFERENCE_BYTES: usize = 1_024;
+/// A longer request is more than a person can review.
+const MAX_REVIEWED_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Decision<'a> {
+    pub id: Uuid,
+    pub policy: &'a str,
+    pub version: Option<i32>,
+    #[serde(flatten)]
+    pub ruling: Ruling<'a>,
+    /// The review that it opened or joined.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference: Option<&'a str>,
+}
+
+/// Decisions that are committed together. None may be told to anyone before [`Round::commit`] succeeds.
+pub struct Round<'a> {
+    service: &'a Service,
+    caller: Caller,
+    rows: Rows,
+    /// The latest request as JSON.
+    attributes: Vec<u8>,
+    wishes: Vec<Wish>,
+    /// By policy, effect and reason. Looking a counter up is slow beside a decision, so it is done once for each.
+    tallies: Vec<([&'a str; 3], u64)>,
+}
+
+impl Service {
+    pub(super) fn round(&self, caller: Caller) -> Round<'_> {
+        let (rows, attributes) = (Rows::with_capacity(512), Vec::with_capacity(256));
+        Round { service: self, caller, rows, attributes, wishes: Vec::new(), tallies: Vec::new() }
+    }
+}
+
+impl<'a> Round<'a> {
+    pub fn decide<'p: 'a>(
+        &mut self,
+        live: &'p LivePolicy,
+        request: &Request,
+        reference: Option<&'p str>,
+    ) -> Result<Decision<'p>> {
+        if reference.is_some_and(|reference| reference.len() > MAX_REFERENCE_BYTES) {
+            return Err(Error::invalid(
+                "reference",
+                format_args!("a reference is at most {MAX_REFERENCE_BYTES} bytes"),
+            ));
+        }
+        self.attributes.clear();
+        serde_json::to_writer(&mut self.attributes, request)
+            .map_err(|error| Error::Internal(error.into()))?;
+        let (id, policy, version, attributes) =
+            (Uuid::now_v7(), &live.head.name, live.head.active, &self.attributes);
+        let own = std::cell::LazyCell::new(|| reviews::id(policy, attributes));
+        let precedent = (!live.precedents.is_empty()).then(|| live.precedents.get(&*own)).flatten();
+        let precedent = precedent.filter(|(_, end)| *end > Utc::now()).map(|(band, _)| *band);
+        let mut ruling = live.decider.decide_with(request, precedent);
+        if ruling.reason == Reason::Precedent {
+            ruling.detail = Some(format!("the answer to review {}", *own));
+        }
+        let cause = if ruling.reason.is_doubt() {
+            Some(Cause::Doubt)
+        } else {
+            ruling.referred.then_some(Cause::Guardrail)
+        };
+        let admitted = cause.filter(|_| {
+            attributes.len() <= MAX_REVIEWED_BYTES
+                && self.service.queue.admit(policy, *own, live.feedback.max_open_reviews)
+        });
+        self.wishes.extend(admitted.map(|cause| Wish {
+            review: *own,
+            decision: id,
+            cause,
+            note: None,
+            count: 1,
+        }));
+        let review = admitted.map(|_| *own);
+        if cause != admitted {
+            let before = ruling.detail.map(|detail| detail + "; ").unwrap_or_default();
+            ruling.detail =
+                Some(before + "no review was opened, as the queue is full or the request too long");
+            metrics::counter!("riskband_reviews_refused_total", "policy" => policy.clone()).increment(1);
+        }
+
+        let (revision, key) = (live.head.revision, self.caller.id);
+        Record {
+            id,
+            policy,
+            version,
+            revision,
+            key,
+            reference,
+            request,
+            attributes,
+            ruling: &ruling,
+            review,
+        }
+        .encode(&mut self.rows)?;
+        let kind = [policy, <&str>::from(ruling.effect), <&str>::from(ruling.reason)];
+        match self.tallies.iter_mut().find(|(known, _)| *known == kind) {
+            Some((_, count)) => *count += 1,
+            None => self.tallies.push((kind, 1)),
+        }
+        Ok(Decision { id, policy, version, ruling, review, reference })
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.service.log.append(self.rows).await?;
+        if !self.wishes.is_empty() {
+            self.service.queue.add(self.wishes.into_iter().map(|wish| (self.caller.id, wish)));
+        }
+        for (kind, count) in self.tallies {
+            let [policy, effect, reason] = kind.map(str::to_owned);
+            metrics::counter!("riskband_decisions_total", "policy" => policy, "effect" => effect, "reason" => reason).increment(count);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! A policy's examples as the learner takes them, and what a candidate learned from whom.
+
+use chrono::{DateTime, Utc};
+use futures_util::TryStreamExt;
+use sqlx::PgPool;
+
+use super::{Error, Result};
+use crate::evolve::{self, Incumbent, Learned, Source, Taught};
+use crate::input::examples::most_examples;
+use crate::input::json::Object;
+use crate::policy::{Decider, Definition, Example};
+use crate::store::examples::{self, StoredExample};
+use crate::store::versions;
+
+pub struct Teaching {
+    pub taught: Taught,
+    /// For each example, its own time or else that of its upload.
+    times: Vec<DateTime<Utc>>,
+    /// Says that some examples were left out.
+    pub warning: Option<String>,
+    /// The active version's number and text, and the newest example that it was learned from.
+    pub active: Option<(i32, String, u64)>,
+}
+
+/// A stored example under a definition, which may have changed since its upload.
+fn read(stored: &StoredExample, definition: &Definition) -> std::result::Result<Example, String> {
+    let request = Object::of(&stored.attributes).unwrap_or_default().request(definition, |_| {});
+    let values = request
+        .into_values()
+        .map_err(|fault| format!("{}: {}", definition.name(fault.attribute), fault.message))?;
+    Ok(Example {
+        values,
+        band: definition.band(&stored.band)?,
+        id: stored.id.as_deref().map(Into::into),
+        time: stored.time,
+        place: stored.example as u64,
+    })
+}
+
+impl Teaching {
+    pub async fn load(pool: &PgPool, name: &str, definition: &Definition) -> Result<Self> {
+        let (mut taught, mut times, mut misfits, mut first_misfit) = (Taught::default(), Vec::new(), 0, None);
+        let active = versions::active(pool, name).await?;
+        let mut all = examples::all(pool, name);
+        while let Some(stored) = all.try_next().await? {
+            if times.len() == most_examples(definition) {
+                return Err(Error::Conflict(format!(
+                    "an inference takes at most {} examples; withdraw some",
+                    times.len()
+                )));
+            }
+            match read(&stored, definition) {
+                Ok(example) => {
+                    let source = Source {
+                        upload: stored.review.is_none().then_some(stored.upload),
+                        key: stored.added_by,
+                        key_name: stored.added_by_name,
+                    };
+                    taught.origins.push(taught.sources.insert_full(source).0 as u32);
+                    taught.examples.push(example);
+                    times.push(stored.time.unwrap_or(stored.added_at));
+                }
+                Err(why) => {
+                    misfits += 1;
+                    first_misfit.get_or_insert(format!("example {}: {why}", stored.example));
+                }
+            }
+        }
+        let warning = first_misfit.map(|first| {
+            format!(
+                "{misfits} example(s) do not fit the current definition and were left out, such as {first}."
+            )
+        });
+        Ok(Self { taught, times, warning, active })
+    }
+
+    /// The examples to learn from, under the definition's half-life.
+    pub fn examples(&self, definition: &Definition) -> std::borrow::Cow<'_, [Example]> {
+        match definition.feedback.half_life {
+            Some(half_life) => {
+                evolve::recent(&self.taught.examples, half_life, |index| self.times[index]).into()
+            }
+            None => self.taught.examples[..].into(),
+        }
+    }
+
+    /// Adds to a candidate's report how it differs from the active version on all examples.
+    pub fn trace(&self, learned: &mut Learned, definition: &Definition) -> Result<()> {
+        let decider = |source| Decider::new(definition.clone(), source, definition);
+        let before = self.active.as_ref().and_then(|(_, source, _)| decider(source).ok());
+        let active = self.active.as_ref().map(|(version, _, through)| Incumbent {
+            version: *version,
+            decider: before.as_ref(),
+            through: *through,
+        });
+        learned.report.lessons = Some(self.taught.lessons(&decider(&learned.source)?, active));
+        Ok(())
+    }
+}
