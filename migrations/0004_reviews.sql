@@ -11,7 +11,7 @@ create table reviews (
     id uuid primary key,
     number bigint generated always as identity,
     policy text not null references policies,
-    state text not null default 'open' constraint reviews_state_known check (state in ('open', 'answered', 'dismissed')),
+    state text not null default 'open' constraint reviews_state_known check (state in ('open', 'answered', 'dismissed', 'withdrawn')),
     cause text not null,
     note text,
     -- The decision that opened it, and copies of what that held.
@@ -67,3 +67,5 @@ create table deliveries (
 );
 create index deliveries_by_webhook on deliveries (webhook, id);
 create index deliveries_due on deliveries (webhook, due) where due is not null;
+
+create index examples_withdrawn on examples (policy, withdrawn_at) where withdrawn_at is not null;

@@ -24,6 +24,7 @@ pub struct Config {
     pub listen: SocketAddr,
     #[serde(default = "default_data_dir")]
     pub data_dir: PathBuf,
+    pub public_url: Option<String>,
     pub database_url: Option<String>,
     pub database_connections: u32,
     pub postgres_bin: Option<PathBuf>,
@@ -69,6 +70,12 @@ impl Config {
         let refuse = |message: &str| Err(ConfigError::Message(message.to_owned()));
         if config.tls_certificate.is_some() != config.tls_key.is_some() {
             return refuse("give both tls_certificate and tls_key, or neither");
+        }
+        let is_base = |url: reqwest::Url| {
+            matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none()
+        };
+        if config.public_url.as_ref().is_some_and(|url| !url.parse().is_ok_and(is_base)) {
+            return refuse("public_url must be an http or https address without a query or fragment");
         }
         if config.database_connections < 4 + 2 * u32::from(config.workers) {
             return refuse("database_connections must be at least 4, and 2 more for each of the workers");

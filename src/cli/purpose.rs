@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, Subcommand};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -167,6 +167,7 @@ impl Solve {
 
     fn print(&self, out: &mut dyn Write, solved: &Solved) -> std::io::Result<()> {
         let (model, values) = Solution::Actions(solved).parts();
+        solved.warning.iter().try_for_each(|warning| writeln!(out, "Note: {warning}"))?;
         for ((purpose, name), values) in model.purposes.iter().enumerate().zip(values) {
             writeln!(out, "For {}, with an error of at most {:.0e}:", plain(name), 2.0 * values.error)?;
             for (state, name) in (0..).zip(model.states.iter()) {
@@ -209,6 +210,7 @@ impl Audit {
 
 impl Draft {
     fn run(self) -> Result<()> {
+        ensure!(!self.log.names(&self.out), "--out names the log itself");
         let (output, mut goals) = (Output::new(&self.out)?, IndexMap::<_, Vec<_>>::new());
         self.goal.into_iter().for_each(|(purpose, action)| goals.entry(purpose).or_default().push(action));
         let Actions { protected, restart } = self.actions;
@@ -271,7 +273,8 @@ fn print_summary(out: &mut dyn Write, summary: &Summary) -> std::io::Result<()> 
     };
     writeln!(
         out,
-        "{} case(s) of {} steps: {}.",
+        "{}{} case(s) of {} steps: {}.",
+        if summary.incomplete { "INCOMPLETE, as part of the log was not checked. " } else { "" },
         summary.cases,
         summary.steps,
         summary.outcomes.iter().map(share).join(", ")

@@ -183,8 +183,9 @@ async fn serve(config: &Config, demo: bool, pool: PgPool, stop: CancellationToke
     let _ = greet(&url, config, demo);
     tracing::info!(url, "listening");
 
+    let public_url = http::PublicUrl(config.public_url.as_ref().unwrap_or(&url).trim_end_matches('/').into());
     let (handle, app) =
-        (axum_server::Handle::new(), http::router(service.clone(), metrics).into_make_service());
+        (axum_server::Handle::new(), http::router(service.clone(), metrics, public_url).into_make_service());
     let server = axum_server::from_tcp(listener)?
         .handle(handle.clone())
         .acceptor(axum_server::accept::NoDelayAcceptor);

@@ -5,18 +5,20 @@
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 use itertools::Itertools;
 
 use super::{Problem, Reply};
 use crate::service::{Caller, Role, Service};
 
 fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {
-    let credentials =
-        parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let (_, key) = credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+    let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
+    let bearer =
+        || text("authorization")?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    // A gateway may need `Authorization` for the end user's own credentials.
+    let key = text("riskband-key")
+        .or_else(|| Some(bearer()?.1))
         .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "send a key as `Authorization: Bearer KEY`"))?;
     let caller = service
         .authenticate(key.trim())

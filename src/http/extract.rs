@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use super::{Problem, Reply};
 use crate::input::{self, document};
-use crate::service::{BodyError, Error, blocking};
+use crate::service::{BodyError, Error, MAX_REFERENCE_BYTES, blocking};
 
 pub const MIB: usize = 1 << 20;
 /// Enough for a version with a million weights.
 pub const MAX_DOCUMENT: usize = 32 * MIB;
-const MAX_REQUESTS: usize = 8 * MIB;
+pub const MAX_REQUESTS: usize = 8 * MIB;
 /// How long a client may pause while it sends a body.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
 
@@ -70,6 +70,11 @@ pub async fn read(body: Body, limit: usize) -> Reply<Bytes> {
         bytes.extend(&*chunk);
     }
     Ok(bytes.into())
+}
+
+/// The request's id, which is logged as the reference of callers that have no field for one.
+pub fn request_id(headers: &HeaderMap) -> Option<&str> {
+    headers.get("x-request-id")?.to_str().ok().filter(|id| id.len() <= MAX_REFERENCE_BYTES)
 }
 
 fn is_type(headers: &HeaderMap, name: &str) -> bool {

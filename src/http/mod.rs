@@ -2,10 +2,13 @@
 
 mod access;
 mod audits;
+mod authzen;
 mod catalogues;
 mod decisions;
+mod entities;
 mod examples;
 mod extract;
+mod gateway;
 mod jobs;
 mod keys;
 mod observe;
@@ -40,6 +43,10 @@ use problem::Problem;
 type Routes = OpenApiRouter<Arc<Service>>;
 type State = axum::extract::State<Arc<Service>>;
 type Reply<T> = Result<T, Problem>;
+
+/// The address at which callers reach the service, without a slash at its end.
+#[derive(Clone)]
+pub struct PublicUrl(pub Arc<str>);
 
 /// Describes [`Paging`](crate::store::Paging), whose cursor is opaque text to a client.
 #[derive(utoipa::IntoParams)]
@@ -83,9 +90,12 @@ impl Modify for Api {
     }
 }
 
-pub fn router(service: Arc<Service>, metrics: PrometheusHandle) -> Router {
+pub fn router(service: Arc<Service>, metrics: PrometheusHandle, public_url: PublicUrl) -> Router {
     let groups = [
         decisions::routes(),
+        authzen::routes(),
+        gateway::routes(),
+        entities::routes(),
         policies::routes(),
         versions::routes(),
         examples::routes(),
@@ -116,7 +126,8 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle) -> Router {
         .layer(CatchPanicLayer::custom(|_| {
             Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error occurred").into_response()
         }))
-        .layer(Extension(metrics));
+        .layer(Extension(metrics))
+        .layer(Extension(public_url));
     router
         .merge(docs)
         .fallback(async || {

@@ -15,11 +15,13 @@ pub async fn observe(request: Request, next: Next) -> Response {
     let id = request.headers().get("x-request-id").and_then(|id| id.to_str().ok()).unwrap_or_default();
     let span = tracing::info_span!("request", id, method = %request.method(), route);
     // Decisions have a log of their own, and reading changes nothing.
-    let routine = request.method() == Method::GET || route.contains("/decisions");
+    let routine = request.method() == Method::GET
+        || ["/decisions", "/access/", "/gateway"].iter().any(|part| route.contains(part));
     let response = next.run(request).instrument(span.clone()).await;
 
     let (status, seconds) = (response.status(), started.elapsed().as_secs_f64());
-    if routine && !status.is_client_error() && !status.is_server_error() {
+    // A gateway's denial is a decision like any other.
+    if routine && (status.as_u16() < 400 || response.headers().contains_key("riskband-decision")) {
         tracing::debug!(parent: &span, status = status.as_u16(), seconds, "answered");
     } else {
         tracing::info!(parent: &span, status = status.as_u16(), seconds, "answered");

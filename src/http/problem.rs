@@ -48,6 +48,14 @@ impl Problem {
             ..Self::default()
         }
     }
+
+    /// AuthZEN answers 400 to every request that is at fault.
+    pub fn bad_request(self) -> Self {
+        match self.status {
+            422 => Self { whereabouts: self.whereabouts, ..Self::new(StatusCode::BAD_REQUEST, self.detail) },
+            _ => self,
+        }
+    }
 }
 
 impl<E: Into<Error>> From<E> for Problem {

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::json::Word;
 use super::names::Names;
 use super::time::Moment;
-use super::trail::{Input, Placer, StepColumns, Trail, TrailError};
+use super::trail::{Input, Phase, Placer, StepColumns, Trail, TrailError};
 use crate::policy::Text;
 
 /// Each takes about 64 bytes of memory.
@@ -27,13 +27,15 @@ pub struct Step {
     pub file: u32,
     /// 0 if it came from no file.
     pub line: u64,
-    /// False for the start, or another early phase, of an activity.
-    complete: bool,
+    /// It is only the start of an activity.
+    starts: bool,
 }
 
 pub struct Case<'c> {
     pub id: Text,
     pub steps: &'c [Step],
+    /// A line of it could not be read.
+    pub gapped: bool,
 }
 
 #[derive(Debug, Default)]
@@ -48,8 +50,9 @@ pub struct Cases {
     steps: Vec<Step>,
     /// How many events lack a case or an action, and where the first of them is.
     unplaced: (u64, String),
-    denied: u64,
-    phases: usize,
+    gapped: foldhash::HashSet<u32>,
+    /// How many events did not happen.
+    void: u64,
 }
 
 /// A case as it comes in a request.
@@ -92,7 +95,7 @@ impl Cases {
                 time: step.time.map(|time| time.0),
                 file: 0,
                 line: 0,
-                complete: true,
+                starts: false,
             }));
         }
         if cases.ids.is_empty() { Err("behaviours".to_owned()) } else { Ok(cases) }
@@ -107,41 +110,52 @@ impl Cases {
         let files = trail.sources.iter().map(|source| source.name.as_str().into()).collect();
         let (mut cases, mut placer) = (Self { files, ..Self::default() }, Placer::new(columns));
         let (mut keys, mut seen) = (Names::default(), foldhash::HashSet::default());
-        let tally = trail.events(|entry, event| {
+        let tally = trail.entries(|entry, event| {
             let (file, line) = (entry.lines[0].file, entry.lines[0].number);
             if entry.ordinal.is_multiple_of(4_096) && watcher(entry.ordinal).is_break() {
                 return Err(TrailError::Cancelled);
-            } else if cases.steps.len() == MAX_STEPS {
+            } else if cases.steps.len() >= MAX_STEPS {
                 return Err(TrailError::TooLarge(format!("a purpose audit takes at most {MAX_STEPS} steps")));
-            } else if event.id.is_some_and(|id| !seen.insert(id)) {
+            } else if event.and_then(|event| event.id).is_some_and(|id| !seen.insert(id)) {
                 return Ok(());
             }
             let name = &trail.sources[file].name;
-            match placer
-                .place(entry, event)
-                .map_err(|error| TrailError::File { file: name.clone(), error })?
-            {
-                Ok(placed) if placed.denied => cases.denied += 1,
-                Ok(placed) => cases.steps.push(Step {
-                    case: keys.add(&placed.case),
-                    action: cases.actions.add(&placed.action),
-                    state: placed.state.map(|state| cases.states.add(&state)),
-                    actor: placed.actor.map(|actor| cases.actors.add(&actor)),
-                    time: event.time,
-                    file: file as u32,
-                    line,
-                    complete: placed.complete,
-                }),
-                Err(role) if cases.unplaced.0 == 0 => {
-                    cases.unplaced = (1, format!("{name}, line {line} has no {role}"))
+            let placed =
+                placer.place(entry, event).map_err(|error| TrailError::File { file: name.clone(), error })?;
+            match (&placed.case, &placed.action) {
+                _ if placed.phase == Phase::Void => cases.void += 1,
+                (Some(case), Some(action)) => {
+                    let step = Step {
+                        case: keys.add(case),
+                        action: cases.actions.add(action),
+                        state: placed.state.map(|state| cases.states.add(&state)),
+                        actor: placed.actor.map(|actor| cases.actors.add(&actor)),
+                        time: event.and_then(|event| event.time),
+                        file: file as u32,
+                        line,
+                        starts: placed.phase == Phase::Start,
+                    };
+                    cases.steps.push(step);
+                    cases
+                        .steps
+                        .extend(placed.others.iter().map(|other| Step { case: keys.add(other), ..step }));
                 }
-                Err(_) => cases.unplaced.0 += 1,
+                (case, _) => {
+                    cases.gapped.extend(case.as_ref().map(|case| keys.add(case)));
+                    if event.is_some() && cases.unplaced.0 == 0 {
+                        cases.unplaced.1 = format!(
+                            "{name}, line {line} has no {}",
+                            if case.is_none() { "case" } else { "action" }
+                        );
+                    }
+                    cases.unplaced.0 += u64::from(event.is_some());
+                }
             }
             Ok(())
         })?;
         if cases.steps.is_empty() {
             return Err(TrailError::NoCases(match cases.unplaced {
-                (0, _) => "every request in it was denied".to_owned(),
+                (0, _) => "every event in it was denied, failed or cancelled".to_owned(),
                 (_, first) => format!("{first}; name the columns, as in case=NAME and action=NAME"),
             }));
         }
@@ -153,14 +167,6 @@ impl Cases {
 
     /// Sorts each case by time, and lets an activity that was logged in several phases count once.
     fn order(&mut self) {
-        if self.steps.iter().any(|step| !step.complete) {
-            let key = |step: &Step| (step.case, step.action);
-            let done: foldhash::HashSet<_> =
-                self.steps.iter().filter(|step| step.complete).map(key).collect();
-            let before = self.steps.len();
-            self.steps.retain(|step| step.complete || !done.contains(&key(step)));
-            self.phases = before - self.steps.len();
-        }
         self.steps.sort_by_key(|step| step.case);
         for steps in self.steps.chunk_by_mut(|one, other| one.case == other.case) {
             if !steps.is_sorted_by_key(|step| step.time) {
@@ -172,6 +178,19 @@ impl Cases {
                 let sorted = timed.sorted_by_key(|(time, _)| *time);
                 steps.iter_mut().zip(sorted).for_each(|(slot, (_, step))| *slot = step);
             }
+        }
+        if self.steps.iter().any(|step| step.starts) {
+            // Going backwards, each completion takes the nearest start before it.
+            let mut completed = foldhash::HashSet::default();
+            self.steps.reverse();
+            self.steps.retain(|step| match step.starts {
+                true => !completed.remove(&(step.case, step.action)),
+                false => {
+                    completed.insert((step.case, step.action));
+                    true
+                }
+            });
+            self.steps.reverse();
         }
     }
 
@@ -185,7 +204,9 @@ impl Cases {
             id if part == 1 => id.clone(),
             id => compact_str::format_compact!("{id}#{part}"),
         };
-        parts.map(|part| Case { id: case(part), steps: part.1 }).collect()
+        parts
+            .map(|part| Case { id: case(part), steps: part.1, gapped: self.gapped.contains(&part.1[0].case) })
+            .collect()
     }
 
     pub fn is_incomplete(&self) -> bool {
@@ -193,18 +214,14 @@ impl Cases {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let (Self { unplaced: (unplaced, first), denied, phases, .. }, unread) =
+        let (Self { unplaced: (unplaced, first), void, .. }, unread) =
             (self, self.input.as_ref().map_or(0, |input| input.unread));
         let all = [
             (unread > 0).then(|| format!("{unread} line(s) could not be read, so cases may lack steps.")),
             (*unplaced > 0).then(|| {
                 format!("{unplaced} event(s) were left out for want of a case or an action: {first}.")
             }),
-            (*denied > 0)
-                .then(|| format!("{denied} denied request(s) were left out, since they did not happen.")),
-            (*phases > 0).then(|| {
-                format!("{phases} event(s) were left out as earlier phases of completed activities.")
-            }),
+            (*void > 0).then(|| format!("{void} event(s) were left out as denied, failed, or only planned.")),
         ];
         all.into_iter().flatten().collect()
     }

@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::io::Read;
+use std::marker::PhantomData;
 
-use serde::de::{MapAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -74,31 +77,130 @@ impl<'a> Object<'a> {
     /// Reads these attributes. Names that are neither declared nor identities go to `ignore`.
     pub fn request<'d>(&self, definition: &'d Definition, mut ignore: impl FnMut(&str)) -> Request<'d> {
         let mut request = Request::new(definition);
-        self.walk(&mut |name, raw| {
-            let (nested, declared) = (raw.get().starts_with('{'), definition.attributes.get_full(name));
-            if nested && request.wants(&format!("{name}."), declared.is_none()) {
-                return true;
-            }
-            if let Some((index, _, attribute)) = declared {
-                let read = value(attribute, raw);
-                // What is inside an object or array may be anything, so the log does not keep it.
-                let shown = match raw.get().as_bytes()[0] {
-                    _ if read.is_ok() => Text::default(),
-                    b'{' => "{…}".into(),
-                    b'[' => "[…]".into(),
-                    _ => cell(raw),
-                };
-                request.give(index, &shown, read);
-            } else {
-                ignore(name);
-                if let Some(identity) = request.identity(name) {
-                    *identity = word(raw);
-                }
-            }
-            false
-        });
+        self.walk(&mut |name, raw| offer(&mut request, name, raw, &mut ignore));
         request
     }
+
+    /// Reads these as the properties of one side of a request. With `gaps`, only where it has none yet.
+    pub fn describe(&self, side: Side, request: &mut Request, gaps: bool) {
+        let (prefix, identities): (_, &[_]) = match side {
+            Side::Subject => ("subject.", &["id", "type"]),
+            Side::Resource => ("resource.", &["id", "type"]),
+            Side::Action => ("action.", &["name"]),
+            Side::Context => ("context.", &[]),
+        };
+        let mut name = Text::const_new(prefix);
+        self.walk(&mut |path, raw| {
+            name.truncate(prefix.len());
+            // A property never takes the place of an identity.
+            if path.split('.').next().is_some_and(|first| identities.contains(&first)) {
+                name.push_str("properties.");
+            }
+            name.push_str(path);
+            let given = || {
+                request
+                    .definition()
+                    .attributes
+                    .get_index_of(name.as_str())
+                    .is_some_and(|index| request.is_given(index))
+            };
+            !(gaps && given()) && offer(request, &name, raw, &mut |_| {})
+        });
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Side {
+    Subject,
+    Resource,
+    Action,
+    Context,
+}
+
+/// Gives a request the value at a dotted name, or says to look inside it.
+pub fn offer(request: &mut Request, name: &str, raw: &RawValue, ignore: &mut impl FnMut(&str)) -> bool {
+    let (nested, declared) = (raw.get().starts_with('{'), request.definition().attributes.get_full(name));
+    if nested && request.wants(&format!("{name}."), declared.is_none()) {
+        return true;
+    }
+    if let Some((index, _, attribute)) = declared {
+        let read = value(attribute, raw);
+        // What is inside an object or array may be anything, so the log does not keep it.
+        let shown = match raw.get().as_bytes()[0] {
+            _ if read.is_ok() => Text::default(),
+            b'{' => "{…}".into(),
+            b'[' => "[…]".into(),
+            _ => cell(raw),
+        };
+        request.give(index, &shown, read);
+    } else {
+        ignore(name);
+        if let Some(identity) = request.identity(name) {
+            *identity = word(raw);
+        }
+    }
+    false
+}
+
+/// A struct that must be written as an object. Serde would also take an array of its fields.
+#[derive(Debug)]
+pub struct OnlyObject<T>(pub T);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for OnlyObject<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(MapAccessDeserializer::new(map))
+            }
+        }
+
+        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
+    }
+}
+
+/// Visits each object of a stream of objects, or of arrays of them, without holding more than one.
+pub fn each_item<T: DeserializeOwned>(
+    text: impl Read,
+    visit: impl FnMut(T) -> Result<(), String>,
+) -> serde_json::Result<()> {
+    struct Items<T, F>(F, PhantomData<T>);
+
+    impl<'de, T: DeserializeOwned, F: FnMut(T) -> Result<(), String>> Visitor<'de> for &mut Items<T, F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an object, or an array of them")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+            self.0(T::deserialize(MapAccessDeserializer::new(map))?).map_err(A::Error::custom)
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+            while let Some(OnlyObject(item)) = items.next_element()? {
+                self.0(item).map_err(A::Error::custom)?;
+            }
+            Ok(())
+        }
+    }
+
+    let (mut json, mut items) = (serde_json::Deserializer::from_reader(text), Items(visit, PhantomData));
+    // `end` fails without taking anything where more follows.
+    while let Err(error) = json.end() {
+        if error.is_io() {
+            return Err(error);
+        }
+        json.deserialize_any(&mut items)?;
+    }
+    Ok(())
 }
 
 /// Text, or an integer as its digits.
@@ -132,7 +234,7 @@ impl<'de> Deserialize<'de> for Scalar {
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         match raw.get().as_bytes()[0] {
             b'-' | b'0'..=b'9' => Ok(Self(raw.get().into())),
-            _ => word(&raw).map(Self).ok_or_else(|| serde::de::Error::custom("expected text or a number")),
+            _ => word(&raw).map(Self).ok_or_else(|| D::Error::custom("expected text or a number")),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Turns what users send into typed values, the same way for every door.
 
+pub mod authzen;
 pub mod cases;
 mod cell;
 pub mod document;
 pub mod examples;
+pub mod headers;
 pub mod json;
 pub mod names;
 pub mod propose;

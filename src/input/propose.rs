@@ -135,15 +135,7 @@ pub fn propose(bytes: &[u8], mut layout: policy::Table, words: &Words) -> Result
             }
         }
     }
-    let definition = Definition {
-        feedback: Default::default(),
-        attributes,
-        bands,
-        costs: Default::default(),
-        guardrails: Vec::new(),
-        review: None,
-        table: layout,
-    };
+    let definition = Definition { attributes, bands, table: layout, ..Definition::default() };
     definition.check()?;
     Ok(Proposal { definition, left_out })
 }

@@ -31,9 +31,9 @@ pub(super) async fn run(run: &Run<'_>, name: &str, version: i32, period: Period)
         let decider = Decider::new(text.definition.0, &text.source, &current)?;
         let (definition, mut replay) = (decider.definition(), Replay::new(decider.definition()));
         while let Some(chunk) = receiver.blocking_recv() {
-            for Past { id, band_name, effect, reason, attributes } in &chunk {
+            for Past { id, band_name, effect, reason: old_reason, attributes } in &chunk {
                 // The log keeps only a sketch of an invalid value, so such a request can't be decided again.
-                let (new, reason) = if reason == <&str>::from(Reason::InvalidAttribute) {
+                let (new, reason) = if old_reason == <&str>::from(Reason::InvalidAttribute) {
                     (definition.last_band(), Reason::InvalidAttribute)
                 } else {
                     let ruling = decider.decide(
@@ -43,7 +43,9 @@ pub(super) async fn run(run: &Run<'_>, name: &str, version: i32, period: Period)
                     );
                     (ruling.band, ruling.reason)
                 };
-                let was_denied = effect == <&str>::from(Effect::Deny);
+                // That a caller could not carry out a mitigation says nothing about the version.
+                let was_denied = effect == <&str>::from(Effect::Deny)
+                    && old_reason != <&str>::from(Reason::UnsupportedObligations);
                 replay.add(
                     definition,
                     Replayed { id: *id, attributes, old: band_name, was_denied, new, reason },

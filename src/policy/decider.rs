@@ -54,6 +54,10 @@ pub enum Reason {
     Unfamiliar,
     Uncertain,
     OutOfRange,
+    /// No policy governs the AuthZEN resource type.
+    NoPolicy,
+    /// The band has mitigations that the caller did not say it can carry out.
+    UnsupportedObligations,
 }
 
 impl Reason {

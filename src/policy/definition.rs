@@ -9,7 +9,7 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::{Attribute, Effect, Kind, choices, find_loosely, language, quote};
+use super::{Attribute, Effect, Gateway, Kind, Terms, choices, find_loosely, language, quote};
 
 const MAX_ATTRIBUTES: usize = 1_000;
 const MAX_BANDS: usize = 100;
@@ -17,7 +17,7 @@ const MAX_GUARDRAILS: usize = 1_000;
 const MAX_LEVELS: usize = 1_000;
 const MAX_NAME_BYTES: usize = 256;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Definition {
     #[serde(deserialize_with = "distinct_keys")]
@@ -32,6 +32,14 @@ pub struct Definition {
     pub review: Option<Review>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub feedback: Feedback,
+    /// The AuthZEN resource types that it decides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resource_types: Vec<String>,
+    /// By mitigation.
+    #[serde(default, deserialize_with = "distinct_keys", skip_serializing_if = "IndexMap::is_empty")]
+    pub obligations: IndexMap<String, Terms>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gateway: Gateway,
     #[serde(default, skip_serializing_if = "is_default")]
     pub table: Table,
 }
@@ -171,11 +179,15 @@ impl DefinitionError {
     }
 }
 
-fn require(holds: bool, field: impl fmt::Display, message: impl fmt::Display) -> Result<(), DefinitionError> {
+pub(super) fn require(
+    holds: bool,
+    field: impl fmt::Display,
+    message: impl fmt::Display,
+) -> Result<(), DefinitionError> {
     holds.then_some(()).ok_or_else(|| DefinitionError::new(field, message))
 }
 
-fn require_name(name: &str, field: impl fmt::Display) -> Result<(), DefinitionError> {
+pub(super) fn require_name(name: &str, field: impl fmt::Display) -> Result<(), DefinitionError> {
     let plain = !name.trim().is_empty() && !name.contains(char::is_control);
     let message = format_args!("a name is 1 to {MAX_NAME_BYTES} bytes, without control characters");
     require(plain && name.len() <= MAX_NAME_BYTES, field, message)
@@ -264,6 +276,7 @@ impl Definition {
             )?;
         }
         self.check_guardrails(self)?;
+        self.check_callers()?;
         self.check_table()
     }
 

@@ -4,6 +4,7 @@
 //! anything doubtful gets the last band with a [`Reason`].
 
 mod attribute;
+mod callers;
 mod decider;
 mod definition;
 mod evaluate;
@@ -14,6 +15,7 @@ mod request;
 pub mod syntax;
 
 pub use attribute::{Attribute, Direction, Kind, Text, Value};
+pub use callers::{Gateway, Obligation, SUPPORTED, Terms};
 pub use decider::{Decider, Effect, Guardrails, Outcome, Reason, Ruling};
 pub use definition::{
     Band, Costs, DateOrder, Definition, DefinitionError, Feedback, Guardrail, Review, Table, distinct_keys,

@@ -6,7 +6,8 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use super::{Definition, Kind, Reason, Text, Value};
 
 /// Names that are logged with a decision even when the definition does not declare them.
-const IDENTITIES: [&str; 5] = ["subject.id", "subject.type", "resource.id", "resource.type", "action.name"];
+pub const IDENTITIES: [&str; 5] =
+    ["subject.id", "subject.type", "resource.id", "resource.type", "action.name"];
 
 /// How much of an invalid value the log keeps.
 const KEPT_CHARS: usize = 200;
@@ -75,6 +76,10 @@ impl<'d> Request<'d> {
         }
     }
 
+    pub fn is_given(&self, attribute: usize) -> bool {
+        self.given[attribute]
+    }
+
     fn invalid(&self, attribute: usize) -> Option<&str> {
         let found = self.invalid.iter().find(|(fault, _)| fault.attribute == attribute);
         found.map(|(_, text)| text.as_str())
@@ -92,13 +97,13 @@ impl<'d> Request<'d> {
         IDENTITIES.into_iter().filter(|_| identities).chain(declared).any(|name| name.starts_with(prefix))
     }
 
-    /// The value of `subject.id`, declared or not.
-    pub fn subject(&self) -> Option<Text> {
-        match self.definition.attributes.get_full(IDENTITIES[0]) {
+    /// The value of an identity, declared or not.
+    pub fn known(&self, identity: &str) -> Option<Text> {
+        match self.definition.attributes.get_full(identity) {
             Some((index, _, attribute)) => {
                 Some(attribute.cell(&self.values[index])).filter(|id| !id.is_empty())
             }
-            None => self.identities[0].clone(),
+            None => self.identities[IDENTITIES.iter().position(|own| *own == identity)?].clone(),
         }
     }
 

@@ -101,6 +101,7 @@ impl Judge<'_> {
                 (!unknown.is_empty()).then(|| format!("The model lacks these {kind} of the log: {unknown}.")),
             );
         }
+        warnings.extend(self.solved.warning.clone());
         warnings.extend(drafted.then(|| BLIND_SPOT.to_owned()));
         warnings
     }
@@ -119,7 +120,7 @@ impl Judge<'_> {
     }
 
     fn passes(&self, test: Test, row: u32) -> bool {
-        let Solved { model, plans } = self.solved;
+        let Solved { model, plans, .. } = self.solved;
         let stops = model.rows[row as usize].action == STOPS;
         let open = |purpose: usize| plans[purpose].standing(row) == Standing::Undecided;
         let any = |test: &dyn Fn(usize) -> bool| self.rule.purposes.iter().copied().any(test);
@@ -257,7 +258,11 @@ impl Judge<'_> {
         }
     }
 
-    fn case(&self, Case { id, steps }: &Case, Memory { paths, grounds: known }: &mut Memory) -> Verdict {
+    fn case(
+        &self,
+        Case { id, steps, gapped }: &Case,
+        Memory { paths, grounds: known }: &mut Memory,
+    ) -> Verdict {
         let (model, cases) = (&self.solved.model, self.cases);
         let (sets, impossible) = self.trace(steps, paths);
         let actions =
@@ -280,6 +285,15 @@ impl Judge<'_> {
         let (reason, breaches) = self.breaches(&sets, &judged, paths);
         let mut findings = Vec::new();
         for Failure { step, rows, shared_with } in breaches {
+            // Without its state, a step is judged by those around it, and the unread one may explain it.
+            if *gapped && reason == Reason::Suboptimal && self.logged_state(&steps[step]).is_none() {
+                findings.push(finding(
+                    step,
+                    Arc::new(grounds::gap(&model.actions[actions[step]])),
+                    shared_with,
+                ));
+                continue;
+            }
             let shared = !shared_with.is_empty();
             let grounds = known.entry((rows, reason, shared)).or_insert_with(|| {
                 let step = grounds::Step {
@@ -344,6 +358,7 @@ impl Judge<'_> {
         Verdict {
             case: id.clone(),
             outcome,
+            incomplete: *gapped,
             rank: None,
             first: times().min(),
             last: times().max(),

@@ -42,7 +42,7 @@ impl Step<'_> {
 
     /// The purpose and row by which the step gave up least, and how much that was.
     pub fn mildest(&self) -> (usize, u32, f64) {
-        let Solved { model, plans } = self.solved;
+        let Solved { model, plans, .. } = self.solved;
         let all = self.purposes.iter().cartesian_product(self.rows);
         let regrets = all
             .map(|(&purpose, &row)| (purpose, row, plans[purpose].regret(Problem { model, purpose }, row)));
@@ -111,6 +111,13 @@ pub fn rare(action: &str, likelihood: f64) -> Grounds {
         "{action} is unusual at this point: by the history, it comes here about once in {odds} times."
     );
     Grounds { likelihood: Some(likelihood), ..Grounds::new(Reason::Rare, why) }
+}
+
+pub fn gap(action: &str) -> Grounds {
+    Grounds::new(
+        Reason::Undecided,
+        format!("{} looks like an offence, but a line of this case could not be read.", quote(action)),
+    )
 }
 
 pub fn impossible(why: std::fmt::Arguments) -> Grounds {

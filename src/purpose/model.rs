@@ -1,16 +1,21 @@
 //! A checked purpose model.
 
 use dashu_ratio::RBig;
+use itertools::Itertools;
 
 use super::habits::Habits;
 use super::lists::Lists;
 use super::number::{Exact, Number};
 use crate::input::names::Names;
+use crate::policy::quote;
 
 /// The action that every state has: it stays there, and earns 0.
 pub const STOP: &str = "stop";
 /// Its place among a model's actions.
 pub(super) const STOPS: u32 = 0;
+
+/// How many states are looked through for a misspelling.
+const MAX_COMPARED: usize = 200;
 
 /// A transition: one action in one state.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +90,29 @@ impl Model {
 
     pub(super) fn leads(&self, row: u32, state: u32) -> bool {
         self.edges(row).binary_search_by_key(&state, |edge| edge.to).is_ok()
+    }
+
+    /// A dead end that is spelled almost like a state which nothing leads to.
+    pub(super) fn likely_typo(&self) -> Option<String> {
+        let mut reached = vec![false; self.states.len()];
+        (0..self.transitions() as u32)
+            .flat_map(|row| self.edges(row))
+            .for_each(|edge| reached[edge.to as usize] = true);
+        let named = || (0..).zip(self.states.iter()).filter(|(_, name)| (5..100).contains(&name.len()));
+        let ends = named().filter(|(state, _)| self.moves(*state).is_empty()).take(MAX_COMPARED);
+        let unreached =
+            named().filter(|(state, _)| !reached[*state as usize]).take(MAX_COMPARED).collect_vec();
+        let digits = |name: &str| name.matches(char::is_numeric).collect::<String>();
+        let alike = |one: &str, other: &str| {
+            one != other && strsim::osa_distance(one, other) == 1 && digits(one) == digits(other)
+        };
+        let ((_, end), (_, other)) =
+            ends.cartesian_product(unreached).find(|((_, end), (_, other))| alike(end, other))?;
+        Some(format!(
+            "Nothing can be done in state {}, and nothing leads to {}. If one is a misspelling, the verdicts are wrong.",
+            quote(end),
+            quote(other)
+        ))
     }
 
     /// 1 − γ, without the cancellation that floats would suffer.

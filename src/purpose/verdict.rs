@@ -73,6 +73,9 @@ pub struct Verdict {
     #[schema(value_type = String)]
     pub case: Text,
     pub outcome: Outcome,
+    /// A line of the case could not be read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
     /// Among the cases that are not clear, from 1 for the one to look at first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,

@@ -63,7 +63,8 @@ impl Service {
         let decide = |Asked { attributes, reference }: &'a Asked| {
             round.decide(
                 policy,
-                &attributes.request(policy.decider.definition(), |_| {}),
+                attributes.request(policy.decider.definition(), |_| {}),
+                None,
                 reference.as_deref(),
             )
         };

@@ -42,6 +42,9 @@ impl Log {
 
     /// Returns once `rows` are committed.
     pub async fn append(&self, rows: Rows) -> Result<()> {
+        if rows.bytes() == 0 {
+            return Ok(());
+        }
         let (committed, receipt) = oneshot::channel();
         let queued = self.0.send_timeout(Entry { rows, committed }, PATIENCE).await;
         queued.map_err(|_| Error::Unavailable("the decision log is overloaded, so no decision is given"))?;

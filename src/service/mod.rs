@@ -1,9 +1,12 @@
 //! What the service does, and in which transaction. Every door calls these functions.
 
 mod audits;
+mod authzen;
 pub mod catalogues;
 mod decisions;
 pub mod demo;
+mod directory;
+mod entities;
 mod error;
 mod examples;
 mod jobs;
@@ -30,7 +33,9 @@ use sqlx::{PgPool, Postgres, Transaction};
 use tokio::sync::Semaphore;
 
 pub use audits::{Judgement, MisuseAudit, NewAudit};
+pub use authzen::Evaluated;
 pub use decisions::{Asked, Explanation, MAX_BATCH};
+pub use entities::Loaded;
 pub use error::{BodyError, Error, Result};
 pub use examples::{ExportFormat, Uploaded};
 pub use jobs::{Period, Questions, Work};
@@ -40,7 +45,7 @@ pub use policies::{Activation, Active, Name};
 pub use purposes::{Audited, Behaviours, NewDraft, PurposeAudit};
 pub use referrals::Referred;
 pub use reviews::{Answered, Appeal, Briefing, Followed, ReviewAnswer};
-pub use round::Decision;
+pub use round::{Decision, MAX_REFERENCE_BYTES};
 pub use teaching::Teaching;
 pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
@@ -75,11 +80,16 @@ impl Service {
             uploads: Semaphore::new(UPLOADS),
         });
         service.live.refresh(&service.pool).await?;
+        service.live.directory.refresh(&service.pool).await?;
         service.queue.recount(&service.pool).await?;
         let follower = service.clone();
         tokio::spawn(async move {
             let Self { pool, live, queue, .. } = &*follower;
-            pool.close_event().do_until(async { tokio::join!(live.follow(pool), queue.run(pool)) }).await
+            pool.close_event()
+                .do_until(async {
+                    tokio::join!(live.follow(pool), live.follow_entities(pool), queue.run(pool))
+                })
+                .await
         });
         Ok(service)
     }

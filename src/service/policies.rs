@@ -4,6 +4,7 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sqlx::PgConnection;
 use sqlx::types::Json;
 use utoipa::ToSchema;
 
@@ -78,6 +79,26 @@ pub(super) fn no_version(name: &str, version: i32) -> Error {
     Error::NotFound(format!("version {version} of the policy {}", quote(name)))
 }
 
+/// What an admin should know before a version, made under `definition`, goes live.
+pub(super) async fn cautions(
+    db: &mut PgConnection,
+    policy: &Policy,
+    version: i32,
+    definition: &Definition,
+) -> Result<Vec<String>> {
+    let misfit = policy.definition.check_guardrails(definition).err();
+    let withdrawn = versions::withdrawn_examples(db, &policy.name, version).await?;
+    let all = [
+        misfit.map(|error| {
+            format!("A guardrail is newer than this version, and denies where it can't be evaluated: {error}")
+        }),
+        (withdrawn > 0).then(|| {
+            format!("This version was learned from {withdrawn} example(s) that have since been withdrawn.")
+        }),
+    ];
+    Ok(all.into_iter().flatten().collect())
+}
+
 impl Service {
     pub async fn policy(&self, name: &str) -> Result<Policy> {
         policies::get(&self.pool, name).await?.ok_or_else(|| no_policy(name))
@@ -109,6 +130,15 @@ impl Service {
                 })?;
             }
             _ => {}
+        }
+        if let Some((other, kind)) =
+            policies::rival(&mut transaction, name, &definition.resource_types).await?
+        {
+            return Err(Error::Conflict(format!(
+                "resource_types: the policy {} already governs {}",
+                quote(&other),
+                quote(&kind)
+            )));
         }
         let revision = policies::define(&mut transaction, name, &definition, caller.id).await?;
         changes::record(&mut transaction, caller.id, "policy.defined", name, json!({ "revision": revision }))
@@ -144,10 +174,7 @@ impl Service {
         let text = versions::text(&mut *transaction, name, version)
             .await?
             .ok_or_else(|| no_version(name, version))?;
-        let misfit = policy.definition.check_guardrails(&text.definition).err();
-        let warnings = misfit.map(|error| {
-            format!("A guardrail is newer than this version, and denies where it can't be evaluated: {error}")
-        });
+        let warnings = cautions(&mut transaction, &policy, version, &text.definition).await?;
         if policy.active != Some(version) {
             reviews::end_precedents(&mut transaction, name, Ending::All).await?;
         }
@@ -161,6 +188,6 @@ impl Service {
         )
         .await?;
         self.publish(transaction).await?;
-        Ok(Activation { version, previous: policy.active, warnings: Vec::from_iter(warnings) })
+        Ok(Activation { version, previous: policy.active, warnings })
     }
 }

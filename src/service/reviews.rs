@@ -13,7 +13,7 @@ use super::{Caller, Error, Result, Service, blocking, check_comment, queue};
 use crate::input::json::{Object, Word};
 use crate::policy::{Likeness, Reason};
 use crate::store::decisions::{self, LoggedDecision};
-use crate::store::examples::{self, NewUpload, StoredExample, UploadSummary};
+use crate::store::examples::{self, ExampleFilter, NewUpload, StoredExample, UploadSummary};
 use crate::store::reviews::{self, Cause, Ending, ReviewFilter, StoredReview, Sweep, Wish};
 use crate::store::webhooks::{self, Event};
 use crate::store::{Page, changes, policies};
@@ -206,7 +206,7 @@ impl Service {
         if !self.queue.admit(
             &decision.policy,
             wish.review,
-            self.live_policy(&decision.policy)?.feedback.max_open_reviews,
+            self.live_policy(&decision.policy)?.current.feedback.max_open_reviews,
         ) {
             return Err(Error::Unavailable("the review queue is full"));
         }
@@ -231,7 +231,7 @@ impl Service {
         let policy = policies::hold(&mut transaction, &name).await?.ok_or_else(|| no_review(id))?;
         reviews::lock(&mut transaction).await?;
         let review = reviews::get(&mut *transaction, id).await?.ok_or_else(|| no_review(id))?;
-        if review.settled_at.is_some() {
+        if review.state != <&str>::from(reviews::State::Open) {
             return Err(settled(&review));
         }
         let (live, longest) = (self.live_policy(&name)?, policy.definition.feedback.precedent_seconds);
@@ -299,11 +299,15 @@ impl Service {
         self.publish(transaction).await
     }
 
-    /// Takes back an answer: its precedent and its example.
+    /// Takes back an answer: its precedent, its example, and any earlier answers that this replaced.
     pub async fn withdraw_answer(self: &Arc<Self>, caller: Caller, id: Uuid) -> Result<()> {
         let review = self.review(caller, id).await?;
         let upload = review.upload.ok_or_else(|| Error::Conflict("this review has no answer".to_owned()))?;
-        self.withdraw_upload(caller, &review.policy, upload).await
+        let filter = ExampleFilter { upload: Some(upload), ..ExampleFilter::default() };
+        match examples::list(&self.pool, &review.policy, &filter).await?.items.pop() {
+            Some(own) => self.withdraw_example(caller, &review.policy, own.example).await,
+            None => Ok(()),
+        }
     }
 
     pub async fn dismiss_review(self: &Arc<Self>, caller: Caller, id: Uuid) -> Result<()> {

@@ -1,17 +1,18 @@
 //! The one path of every decision: decide, record, and only then answer.
 
 use chrono::Utc;
+use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Caller, Error, LivePolicy, Result, Service};
-use crate::policy::{Reason, Request, Ruling};
+use crate::policy::{Effect, Reason, Request, Ruling, Text};
 use crate::store::copy::Rows;
 use crate::store::decisions::Record;
 use crate::store::reviews::{self, Cause, Wish};
 
-const MAX_REFERENCE_BYTES: usize = 1_024;
+pub const MAX_REFERENCE_BYTES: usize = 1_024;
 /// A longer request is more than a person can review.
 const MAX_REVIEWED_BYTES: usize = 64 << 10;
 
@@ -49,10 +50,12 @@ impl Service {
 }
 
 impl<'a> Round<'a> {
+    /// `supported` is given for a caller that reads only yes or no: the types of obligation that it can carry out.
     pub fn decide<'p: 'a>(
         &mut self,
         live: &'p LivePolicy,
-        request: &Request,
+        mut request: Request,
+        supported: Option<&[Text]>,
         reference: Option<&'p str>,
     ) -> Result<Decision<'p>> {
         if reference.is_some_and(|reference| reference.len() > MAX_REFERENCE_BYTES) {
@@ -61,6 +64,8 @@ impl<'a> Round<'a> {
                 format_args!("a reference is at most {MAX_REFERENCE_BYTES} bytes"),
             ));
         }
+        self.service.live.directory.complete(&mut request);
+        let request = &request;
         self.attributes.clear();
         serde_json::to_writer(&mut self.attributes, request)
             .map_err(|error| Error::Internal(error.into()))?;
@@ -73,6 +78,23 @@ impl<'a> Round<'a> {
         if ruling.reason == Reason::Precedent {
             ruling.detail = Some(format!("the answer to review {}", *own));
         }
+        if ruling.reason == Reason::NoActiveVersion && policy.is_empty() {
+            (ruling.reason, ruling.detail) =
+                (Reason::NoPolicy, Some("resource.type: no policy governs this type".to_owned()));
+        }
+        let types = ruling.mitigations.iter().map(|name| live.current.obligation(name).kind);
+        let lacking =
+            types.filter(|kind| supported.is_some_and(|own| !own.iter().any(|own| own == kind))).join(", ");
+        if !lacking.is_empty() {
+            let detail = Some(format!("context.supported_obligations lacks {lacking}"));
+            ruling = Ruling {
+                effect: Effect::Deny,
+                mitigations: Default::default(),
+                reason: Reason::UnsupportedObligations,
+                detail,
+                ..ruling
+            };
+        }
         let cause = if ruling.reason.is_doubt() {
             Some(Cause::Doubt)
         } else {
@@ -80,7 +102,7 @@ impl<'a> Round<'a> {
         };
         let admitted = cause.filter(|_| {
             attributes.len() <= MAX_REVIEWED_BYTES
-                && self.service.queue.admit(policy, *own, live.feedback.max_open_reviews)
+                && self.service.queue.admit(policy, *own, live.current.feedback.max_open_reviews)
         });
         self.wishes.extend(admitted.map(|cause| Wish {
             review: *own,
@@ -92,8 +114,12 @@ impl<'a> Round<'a> {
         let review = admitted.map(|_| *own);
         if cause != admitted {
             let before = ruling.detail.map(|detail| detail + "; ").unwrap_or_default();
-            ruling.detail =
-                Some(before + "no review was opened, as the queue is full or the request too long");
+            let why = if attributes.len() > MAX_REVIEWED_BYTES {
+                "the request is too long"
+            } else {
+                "the queue is full"
+            };
+            ruling.detail = Some(format!("{before}no review was opened, as {why}"));
             metrics::counter!("riskband_reviews_refused_total", "policy" => policy.clone()).increment(1);
         }
 

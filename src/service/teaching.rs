@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use futures_util::TryStreamExt;
+use serde_json::value::RawValue;
 use sqlx::PgPool;
 
 use super::{Error, Result};
@@ -9,8 +10,11 @@ use crate::evolve::{self, Incumbent, Learned, Source, Taught};
 use crate::input::examples::most_examples;
 use crate::input::json::Object;
 use crate::policy::{Decider, Definition, Example};
-use crate::store::examples::{self, StoredExample};
+use crate::store::examples;
 use crate::store::versions;
+
+/// How many replaced examples a candidate is compared with.
+const MAX_REPLACED: i64 = 100_000;
 
 pub struct Teaching {
     pub taught: Taught,
@@ -23,24 +27,30 @@ pub struct Teaching {
 }
 
 /// A stored example under a definition, which may have changed since its upload.
-fn read(stored: &StoredExample, definition: &Definition) -> std::result::Result<Example, String> {
-    let request = Object::of(&stored.attributes).unwrap_or_default().request(definition, |_| {});
+fn read(
+    place: i64,
+    band: &str,
+    attributes: &RawValue,
+    definition: &Definition,
+) -> std::result::Result<Example, String> {
+    let request = Object::of(attributes).unwrap_or_default().request(definition, |_| {});
     let values = request
         .into_values()
         .map_err(|fault| format!("{}: {}", definition.name(fault.attribute), fault.message))?;
-    Ok(Example {
-        values,
-        band: definition.band(&stored.band)?,
-        id: stored.id.as_deref().map(Into::into),
-        time: stored.time,
-        place: stored.example as u64,
-    })
+    Ok(Example { values, band: definition.band(band)?, id: None, time: None, place: place as u64 })
 }
 
 impl Teaching {
     pub async fn load(pool: &PgPool, name: &str, definition: &Definition) -> Result<Self> {
         let (mut taught, mut times, mut misfits, mut first_misfit) = (Taught::default(), Vec::new(), 0, None);
         let active = versions::active(pool, name).await?;
+        taught.as_of = Utc::now();
+        for old in examples::replaced(pool, name, MAX_REPLACED).await? {
+            taught.replaced.extend(
+                read(old.example, &old.band, &old.attributes, definition)
+                    .map(|example| (example, old.by as u64)),
+            );
+        }
         let mut all = examples::all(pool, name);
         while let Some(stored) = all.try_next().await? {
             if times.len() == most_examples(definition) {
@@ -49,7 +59,7 @@ impl Teaching {
                     times.len()
                 )));
             }
-            match read(&stored, definition) {
+            match read(stored.example, &stored.band, &stored.attributes, definition) {
                 Ok(example) => {
                     let source = Source {
                         upload: stored.review.is_none().then_some(stored.upload),
@@ -57,7 +67,11 @@ impl Teaching {
                         key_name: stored.added_by_name,
                     };
                     taught.origins.push(taught.sources.insert_full(source).0 as u32);
-                    taught.examples.push(example);
+                    taught.examples.push(Example {
+                        id: stored.id.map(Into::into),
+                        time: stored.time,
+                        ..example
+                    });
                     times.push(stored.time.unwrap_or(stored.added_at));
                 }
                 Err(why) => {

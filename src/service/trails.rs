@@ -51,7 +51,13 @@ pub struct ReadEvent {
 }
 
 /// Reads the chunks that a function gives, until it gives none.
-struct Chunks<F>(Bytes, F);
+pub(super) struct Chunks<F>(Bytes, F);
+
+impl<F: FnMut() -> std::io::Result<Option<Bytes>>> Chunks<F> {
+    pub fn new(next: F) -> Self {
+        Self(Bytes::new(), next)
+    }
+}
 
 impl<F: FnMut() -> std::io::Result<Option<Bytes>>> Read for Chunks<F> {
     fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
@@ -112,7 +118,7 @@ impl Opened {
                     }
                 }
             };
-            Ok(Box::new(Chunks(Bytes::new(), next)) as Box<dyn Read>)
+            Ok(Box::new(Chunks::new(next)) as Box<dyn Read>)
         };
         let result = work(&Trail { sources: &sources, open: &open });
         result.map_err(|error| {
@@ -147,7 +153,7 @@ async fn store_file(
         let mut count = |entry: &_| tally.count(entry, &source.name).map(|_| true);
         let mut reader = Reader::new(&mut count);
         reader.calendar.last = calendar;
-        let reading = reader.read(0, &source, Chunks(Bytes::new(), move || Ok(receiver.blocking_recv())))?;
+        let reading = reader.read(0, &source, Chunks::new(move || Ok(receiver.blocking_recv())))?;
         let calendar = reader.calendar.last;
         reader.finish()?;
         tally.input.add_file(&reading, &source.options);

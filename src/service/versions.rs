@@ -83,12 +83,16 @@ impl Service {
         let learned = background(move || {
             let report: Report =
                 serde_json::from_str(report.get()).map_err(|error| Error::Internal(error.into()))?;
-            let through = report.lessons.as_ref().map_or(0, |lessons| lessons.through);
+            let origin = report.lessons.as_ref().map(|lessons| (lessons.through, lessons.as_of));
             let mut learned = report
                 .pick(position)
                 .map_err(|message| Error::NotFound(format!("position {position}: {message}")))?;
             teaching.trace(&mut learned, &definition)?;
-            learned.report.lessons.iter_mut().for_each(|lessons| lessons.through = through);
+            learned
+                .report
+                .lessons
+                .iter_mut()
+                .for_each(|own| (own.through, own.as_of) = origin.unwrap_or((0, own.as_of)));
             Ok(learned)
         });
         self.add_version(caller, NewVersion::learned(name, revision, &learned.await?)).await

@@ -105,7 +105,7 @@ impl Record<'_> {
         let position = |index: Option<usize>| index.map(|index| index as i32);
         rows.row(19).uuid(self.id).time(DateTime::from_timestamp(seconds as i64, nanoseconds));
         rows.text(self.policy).integer(self.version).integer(self.revision).uuid(self.key);
-        rows.text(request.subject().as_deref().map(searchable)).text(self.reference);
+        rows.text(request.known("subject.id").as_deref().map(searchable)).text(self.reference);
         rows.integer(ruling.band as i32).text(request.definition().bands[ruling.band].name.as_str());
         rows.text(<&str>::from(ruling.effect))
             .json(&ruling.mitigations)?

@@ -269,3 +269,23 @@ pub async fn withdraw_uploads(
     );
     Ok(counts.fetch_all(transaction).await?.pop())
 }
+
+pub struct Replaced {
+    pub example: i64,
+    pub band: String,
+    pub attributes: Document,
+    pub by: i64,
+}
+
+/// The newest examples that a current one with their id gave another band.
+pub async fn replaced(db: impl PgExecutor<'_>, policy: &str, count: i64) -> Result<Vec<Replaced>> {
+    sqlx::query_as!(
+        Replaced,
+        r#"select old.id as example, old.band, old.attributes as "attributes: _", new.id as "by!"
+        from examples old join current_examples new using (policy, source_id)
+        where policy = $1 and old.id < new.id and old.band <> new.band and old.withdrawn_at is null order by old.id desc limit $2"#,
+        policy, count
+    )
+    .fetch_all(db)
+    .await
+}

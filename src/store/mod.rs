@@ -7,6 +7,7 @@ pub mod catalogues;
 pub mod changes;
 pub mod copy;
 pub mod decisions;
+pub mod entities;
 pub mod examples;
 pub mod jobs;
 pub mod keys;

@@ -21,7 +21,7 @@ pub struct Policy {
 }
 
 /// Enough to tell whether a policy has changed.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Head {
     pub name: String,
     pub revision: i32,
@@ -99,4 +99,21 @@ pub async fn activate(transaction: &mut PgConnection, name: &str, version: i32) 
         .execute(transaction)
         .await
         .map(drop)
+}
+
+/// Another policy that governs one of these resource types, and that type. Callers take turns.
+pub async fn rival(
+    transaction: &mut PgConnection,
+    name: &str,
+    types: &[String],
+) -> Result<Option<(String, String)>> {
+    super::lock(transaction, "resource types").await?;
+    let rival = sqlx::query!(
+        r#"select name, type as "type!"
+        from policies p join definitions d on (d.policy, d.revision) = (name, p.revision), json_array_elements_text(definition->'resource_types') type
+        where name <> $1 and type = any($2) limit 1"#,
+        name,
+        types
+    );
+    Ok(rival.fetch_optional(transaction).await?.map(|own| (own.name, own.r#type)))
 }

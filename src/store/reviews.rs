@@ -24,6 +24,8 @@ pub enum State {
     Open,
     Answered,
     Dismissed,
+    /// Its answer was taken back.
+    Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
@@ -153,6 +155,16 @@ pub async fn open(transaction: &mut PgConnection, wishes: &[Wish]) -> Result<()>
     )
     .execute(&mut *transaction)
     .await?;
+    // Objecting to a decision that a precedent gave asks again. The precedent holds meanwhile.
+    let objected = sqlx::query!(
+        "update reviews r set state = 'open', cause = wish.cause, note = wish.note, opened_at = now()
+        from unnest($1::uuid[], $2::uuid[], $3::text[], $4::text[]) wish (id, decision, cause, note)
+        where r.id = wish.id and state <> 'open' and wish.cause in ('appeal', 'verdict') and wish.decision >= first_id(settled_at)
+        returning r.id, policy, r.cause",
+        &ids, &decisions, &causes as _, &notes as _
+    );
+    let objected =
+        objected.fetch_all(&mut *transaction).await?.into_iter().map(|own| (own.id, own.policy, own.cause));
     let opened = sqlx::query!(
         r#"with wishes as (
             select wish.*, d.policy, d.key, d.time, d.attributes,
@@ -178,8 +190,10 @@ pub async fn open(transaction: &mut PgConnection, wishes: &[Wish]) -> Result<()>
         &counts
     );
     let opened = opened.fetch_all(&mut *transaction).await?.into_iter().filter(|review| review.new);
-    let notices =
-        opened.map(|own| json!({ "review": own.id, "policy": own.policy, "cause": own.cause })).collect_vec();
+    let all = opened.map(|own| (own.id, own.policy, own.cause)).chain(objected);
+    let notices = all
+        .map(|(id, policy, cause)| json!({ "review": id, "policy": policy, "cause": cause }))
+        .collect_vec();
     webhooks::announce(transaction, Event::ReviewOpened, &notices).await
 }
 
@@ -271,8 +285,8 @@ pub async fn end_precedents(transaction: &mut PgConnection, policy: &str, which:
     let only = if let Ending::Of(id) = which { Some(id) } else { None };
     sqlx::query!(
         "with ended as (
-            update reviews r set expires_at = now()
-            where policy = $1 and expires_at > now() and id = coalesce($2, id)
+            update reviews r set expires_at = least(expires_at, now()), state = case when $3 and state = 'answered' then 'withdrawn' else state end
+            where policy = $1 and (expires_at > now() or $3 and state = 'answered') and id = coalesce($2, id)
                 and not ($3 and exists (select from examples where upload = r.upload and withdrawn_at is null))
             returning id
         )

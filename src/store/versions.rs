@@ -127,3 +127,17 @@ pub async fn active(db: impl PgExecutor<'_>, policy: &str) -> Result<Option<(i32
     );
     Ok(active.fetch_optional(db).await?.map(|own| (own.version, own.source, own.through.unwrap_or(0) as u64)))
 }
+
+/// How many of the examples that a version was learned from have been withdrawn since.
+pub async fn withdrawn_examples(db: impl PgExecutor<'_>, policy: &str, version: i32) -> Result<i64> {
+    sqlx::query_scalar!(
+        r#"with own as materialized (
+            select (report #>> '{lessons, through}')::bigint as through, (report #>> '{lessons, as_of}')::timestamptz as as_of
+            from versions where policy = $1 and version = $2
+        )
+        select count(*) as "count!" from examples, own where policy = $1 and id <= through and withdrawn_at > as_of"#,
+        policy, version
+    )
+    .fetch_one(db)
+    .await
+}

@@ -363,6 +363,32 @@ fn every_format_gives_the_same_cases() {
 }
 
 #[test]
+fn only_what_happened_is_a_step_and_in_every_case_that_it_touches() {
+    let text = "patient,encounter,action,lifecycle:transition\n1,1,a,start\n1,1,a,complete\n1,1,b,withdraw\n1,1,a,start\n2,1,b,complete";
+    assert_eq!(read(text, json!({}), &[]).0, ["1+1: a/ a/", "2+1: b/"]);
+    let event = |outcome| {
+        let entities = ["Patient/9", "Patient/4"].map(|patient| json!({"what": {"reference": patient}}));
+        json!({"resourceType": "AuditEvent", "action": "R", "outcome": outcome, "recorded": "2026-03-01T09:00:00Z", "entity": entities}).to_string()
+    };
+    assert_eq!(read(&["0", "8"].map(event).join("\n"), json!({}), &[]).0, ["Patient/9: R/", "Patient/4: R/"]);
+}
+
+#[test]
+fn an_unread_line_marks_its_case_and_stops_an_accusation_that_it_might_explain() {
+    let text = "case,time,action\n1,2026-03-01,diagnose\n1,2026-03-32,x-ray\n1,2026-04-02,send\n2,2026-03-01,x-ray\n2,2026-03-02,\n3,2026-03-01,x-ray";
+    let report = audit(&solved(PHYSICIAN), json!({"only_for": ["treatment"]}), &read(text, json!({}), &[]).1);
+    assert_eq!(brief(&report), ["undecided 1:undecided", "clear", "clear"]);
+    assert_eq!([0, 1, 2].map(|case| report["verdicts"][case]["incomplete"] == true), [true, true, false]);
+    assert!(solved(PHYSICIAN).warning.is_none());
+    assert!(
+        solved(&PHYSICIAN.replace("{second-opinion", "{second-opinon"))
+            .warning
+            .unwrap()
+            .contains("misspelling")
+    );
+}
+
+#[test]
 fn columns_combine_and_an_action_restarts_a_case() {
     let text = "patient,visit,role,action,lifecycle:transition\n\
         1,2+3,nurse,admit,start\n1,2+3,nurse,admit,complete\n1+2,3,clerk,read,start\n,,clerk,read,\n1,2+3,nurse,admit,complete\n";

@@ -1,6 +1,7 @@
 //! Checks on public data sets, which are found in the folder that `OUTSIDE_DATA` names.
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
+mod authzen;
 mod decisions;
 #[allow(dead_code, reason = "the service's own tests use the rest")]
 #[path = "../service/harness.rs"]

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::harness::{ADMIN, Server, each, send};
 
-const OPEN: [&str; 2] = ["/healthz", "/readyz"];
+const OPEN: [&str; 3] = ["/healthz", "/readyz", "/.well-known/authzen-configuration"];
 
 /// The roles beside admin that may use a route.
 fn allowed(method: &str, path: &str) -> &'static [&'static str] {
@@ -15,6 +15,8 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
         }
         _ if path.ends_with("/replays") => &["audit"],
         ("post", _) if path.contains("/decisions") => &["decide"],
+        _ if path.starts_with("/access") || path.ends_with("/gateway") => &["decide"],
+        ("get", _) if path.starts_with("/v1/entities") => &["audit"],
         (_, "/v1/changes") => &["audit"],
         _ if [
             "decisions",

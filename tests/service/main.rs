@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used, reason = "a panic fails the test")]
 
 mod audits;
+mod authzen;
 mod commands;
 mod decisions;
 mod examples;
+mod gateways;
 mod harness;
 mod inferences;
 mod keys;

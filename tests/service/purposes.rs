@@ -139,6 +139,7 @@ fn the_commands_tell_by_their_status_what_they_found() {
     }
     let solution = run_json(home.path(), "purpose solve --model grid --actions");
     assert_eq!(solution["actions"]["corner"]["a1"]["optimal"], json!(["right", "up"]));
+    assert_eq!(run(home.path(), "purpose draft log --goal care=diagnose --out ./log").status.code(), Some(2));
     assert_eq!(run_json(home.path(), "purpose draft log --goal care=diagnose --out drafted")["states"], 2);
     assert_eq!(
         run_json(home.path(), "purpose solve --model drafted --method lp")["values"]["care"]["done"],

@@ -171,7 +171,10 @@ fn appeals_guardrails_questions_and_verdicts_open_reviews() {
     appeal(&client, &client.decide("docs", request(json!({"subject.clearance": 99}))))
         .refused(409, "invalid");
     answer(&server, &json!({"review": appeal(&client, &denied).ok()["id"]}), "watched").ok();
+    let review = json!({"review": appeal(&client, &client.decide("docs", secret.clone())).ok()["id"]});
     assert_eq!(said(&client, &secret), "mitigate precedent");
+    answer(&server, &review, "deny").ok();
+    assert_eq!(said(&client, &secret), "deny precedent");
     assert_eq!(
         server.get(&path(&client.decide("docs", request(json!({"subject.clearance": 10}))))).ok()["cause"],
         "guardrail"
@@ -268,6 +271,33 @@ fn poisoned_examples_change_no_decision_are_named_and_are_withdrawn_in_one_call(
         140
     );
     assert_eq!(candidate(&server, 3)["report"]["lessons"]["contradicts"]["count"], 0);
+    assert!(server.activate("docs", &json!(2))["warnings"][0].as_str().unwrap().contains("140 example(s)"));
+    assert_eq!(server.activate("docs", &json!(3))["warnings"], json!([]));
+}
+
+#[test]
+fn examples_that_are_replaced_by_id_count_as_contradicted_and_withdrawn_answers_stay_gone() {
+    let server = serving(json!({"feedback": {"relearn": false}}));
+    let with_band = |band| {
+        let one = |id| json!({"id": id, "band": band, "attributes": request(json!({"resource.label": "secret", "subject.clearance": 9}))});
+        server.post("/v1/policies/docs/examples", (0..40).map(one).collect()).ok()["upload"].clone()
+    };
+    let [_, poison] = ["watched", "allow"].map(with_band);
+    server.result(&server.post("/v1/policies/docs/inferences", json!({})).ok());
+    let lessons = &candidate(&server, 2)["report"]["lessons"];
+    assert_eq!(
+        (&lessons["contradicts"]["count"], &lessons["contradicts"]["items"][0]["taught_by"]["upload"]),
+        (&json!(40), &poison)
+    );
+
+    let green = || server.decide("docs", request(json!({"subject.team": "green"})));
+    for (band, ending) in [("allow", "precedent"), ("deny", "answer")] {
+        let decision = green();
+        answer(&server, &decision, band).ok();
+        server.delete(&format!("{}/{ending}", path(&decision))).ok();
+    }
+    assert_eq!(each(&server.all("/v1/reviews?state=withdrawn"), "band"), ["deny"]);
+    assert!(each(&server.all("/v1/policies/docs/examples?limit=1000"), "review").iter().all(Value::is_null));
 }
 
 #[test]

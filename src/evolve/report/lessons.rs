@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 
+use chrono::{DateTime, Utc};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Listing, MAX_LISTED};
+use super::Listing;
 use crate::policy::{Decider, Example, Likeness, Reason};
 
 /// Each contradiction is traced through at most this many of the newest examples that could explain it.
@@ -56,8 +57,9 @@ pub struct Overruled {
 pub struct Lessons {
     /// The version that was active.
     pub compared_with: Option<i32>,
-    /// The number of the newest example.
+    /// The number of the newest example, and when the examples were read.
     pub through: u64,
+    pub as_of: DateTime<Utc>,
     /// Those that the candidate gives a lower band come first.
     pub contradicts: Listing<Overruled>,
     /// Those that overruled or disputed most come first.
@@ -71,6 +73,9 @@ pub struct Taught {
     /// For each example, its place in `sources`.
     pub origins: Vec<u32>,
     pub sources: indexmap::IndexSet<Source>,
+    /// Examples that a later one with their id gave another band, and the number of that one.
+    pub replaced: Vec<(Example, u64)>,
+    pub as_of: DateTime<Utc>,
 }
 
 /// The active version, read against the candidate's definition.
@@ -83,14 +88,16 @@ pub struct Incumbent<'a> {
 
 impl Taught {
     pub fn lessons(&self, candidate: &Decider, active: Option<Incumbent>) -> Lessons {
-        let (Self { examples, origins, sources }, definition) = (self, candidate.definition());
+        let (Self { examples, origins, sources, replaced, as_of }, definition) =
+            (self, candidate.definition());
         let (decider, through) = active.as_ref().map_or((None, 0), |active| (active.decider, active.through));
         // A version that is in doubt contradicts nobody.
         let said = |decider: &Decider, example: &Example| {
             let ruling = decider.rule_on(&example.values, None);
             (ruling.band, matches!(ruling.reason, Reason::Policy | Reason::Guardrail))
         };
-        let both = |example| (decider.map(|active| said(active, example).0), said(candidate, example));
+        let both =
+            |example: &Example| (decider.map(|active| said(active, example).0), said(candidate, example));
         let bands: Vec<_> = examples.par_iter().with_min_len(256).map(both).collect();
         let disputed = |index: usize| bands[index].0.is_some_and(|before| before != examples[index].band);
         let fresh = |index: &usize| examples[*index].place > through;
@@ -119,6 +126,17 @@ impl Taught {
             distances.min_by(|one, other| one.1.total_cmp(&other.1)).map(|(other, _)| other)
         };
         let blamed: Vec<_> = broken.par_iter().take(MAX_TRACED).map(trace).collect();
+        let blamed = blamed.into_iter().chain(std::iter::repeat(None));
+        let broken =
+            broken.iter().zip(blamed).map(|(index, other)| (&examples[*index], bands[*index].1.0, other));
+        let hidden = replaced.iter().filter(|(_, by)| *by > through).filter_map(|(example, by)| {
+            let (before, (given, sure)) = both(example);
+            let by = examples.binary_search_by_key(by, |other| other.place).ok();
+            (sure && given != example.band && before.is_none_or(|before| before == example.band))
+                .then_some((example, given, by))
+        });
+        let broken =
+            broken.chain(hidden).sorted_by_key(|(example, given, _)| *given > example.band).collect_vec();
 
         let blank = |source: &Source| Teacher {
             source: source.clone(),
@@ -137,23 +155,24 @@ impl Taught {
             teacher.followed += usize::from(followed);
             teacher.eased += usize::from(followed && Some(given) < before);
         }
-        blamed.iter().flatten().for_each(|other| teachers[origins[*other] as usize].overruled += 1);
+        broken
+            .iter()
+            .filter_map(|(.., other)| *other)
+            .for_each(|other| teachers[origins[other] as usize].overruled += 1);
         let teachers = teachers.into_iter().filter(|teacher| teacher.examples > 0);
         let name = |band: usize| definition.bands[band].name.clone();
-        let overruled = |(&index, other): (&usize, Option<usize>)| Overruled {
-            example: examples[index].place,
-            band: name(examples[index].band),
-            given: name(bands[index].1.0),
+        let overruled = |(example, given, other): (&Example, usize, Option<usize>)| Overruled {
+            example: example.place,
+            band: name(example.band),
+            given: name(given),
             taught_by_example: other.map(|other| examples[other].place),
             taught_by: other.map(|other| sources[origins[other] as usize].clone()),
         };
         Lessons {
             compared_with: active.map(|active| active.version),
             through: examples.last().map_or(0, |example| example.place),
-            contradicts: Listing {
-                count: broken.len(),
-                items: broken.iter().zip(blamed).take(MAX_LISTED).map(overruled).collect(),
-            },
+            as_of: *as_of,
+            contradicts: Listing::of(broken.into_iter(), overruled),
             teachers: Listing::of(
                 teachers.sorted_by_key(|own| Reverse((own.overruled, own.disputed))),
                 |teacher| teacher,

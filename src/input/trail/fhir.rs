@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
 use rsigma_eval::EventValue;
 
 use super::event::{self, Event, hash};
@@ -24,7 +25,7 @@ fn items<'a>(event: &Event<'a>, name: &str) -> Vec<Event<'a>> {
 }
 
 /// Unwraps a bundle's entry, names the actor and the event, and adds the fields `case`, `patient`,
-/// `encounter` and `role` as text.
+/// `encounter` and `role` as text, and `patients` for all that its entities name.
 pub fn describe(event: &mut Event) -> Result<(), String> {
     if let Some(EventValue::Map(fields)) = event.get("resource").map(Cow::into_owned) {
         event.fields = fields;
@@ -59,6 +60,9 @@ pub fn describe(event: &mut Event) -> Result<(), String> {
         ("encounter", about("encounter", "Encounter")),
         ("role", role),
     ];
+    let listed = entities.iter().filter_map(|entity| target(&entity.word("what.reference")?, "Patient"));
+    let patients = listed.unique().map(|patient| EventValue::Str(patient.into())).collect();
+    event.fields.push(("patients".into(), EventValue::Array(patients)));
     event.actor = requestor.and_then(|agent| agent.first(&WHO));
     event.name = event.first(&[
         "subtype.code",

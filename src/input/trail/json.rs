@@ -66,7 +66,7 @@ impl<'de> Visitor<'de> for Any {
     }
 }
 
-fn object(text: &str) -> Result<Vec<Field<'_>>, String> {
+pub fn object(text: &str) -> Result<Vec<Field<'_>>, String> {
     match serde_json::from_str(text).map_err(|error| format!("malformed JSON: {error}"))? {
         Borrowed(EventValue::Map(fields)) => Ok(fields),
         _ => Err("not a JSON object".to_owned()),

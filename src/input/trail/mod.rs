@@ -22,7 +22,7 @@ use std::rc::Rc;
 pub use event::Event;
 pub use format::Format;
 pub use options::{Column, Options, Role, Zone};
-pub use place::{Placer, StepColumns};
+pub use place::{Phase, Placer, StepColumns};
 pub use tally::{Input, Tally, Unread};
 
 use super::{InputError, decoded, peek};
@@ -217,10 +217,18 @@ impl Trail<'_> {
         &self,
         mut visit: impl for<'e> FnMut(&'e Entry, &Event<'e>) -> Result<(), TrailError>,
     ) -> Result<Tally, TrailError> {
+        self.entries(|entry, event| event.map_or(Ok(()), |event| visit(entry, event)))
+    }
+
+    /// Like [`events`](Self::events), and also visits what is unread.
+    pub fn entries(
+        &self,
+        mut visit: impl for<'e> FnMut(&'e Entry, Option<&Event<'e>>) -> Result<(), TrailError>,
+    ) -> Result<Tally, TrailError> {
         let mut tally = Tally::default();
         let readings = self.read(&mut |entry| {
             let event = tally.count(entry, &self.sources[entry.lines[0].file].name)?;
-            event.map_or(Ok(()), |event| visit(entry, &event)).map(|()| true)
+            visit(entry, event.as_ref()).map(|()| true)
         })?;
         readings
             .iter()

@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
+use rsigma_eval::EventValue;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Body, Entry, Event, Format, json};
+use super::{Body, Entry, Event, Format, event, json};
 use crate::input::{InputError, table};
 use crate::policy::{Text, choices};
 
@@ -26,10 +27,27 @@ const CASE: &[&str] = &[
     "patient id",
     "attributes.resource.id",
 ];
+/// How many of those say outright that they are the case.
+const NAMED_AS_CASES: usize = 8;
 const ACTION: &[&str] =
     &["action", "activity", "activity name", "concept:name", "task", "attributes.action.name"];
 const STATE: &[&str] = &["state", "attributes.resource.state"];
 const PHASE: &[&str] = &["lifecycle:transition", "lifecycle"];
+/// The phases of XES's standard lifecycle, beside start and complete.
+const BOOKKEEPING: [&str; 10] = [
+    "schedule",
+    "assign",
+    "reassign",
+    "withdraw",
+    "suspend",
+    "resume",
+    "pi_abort",
+    "ate_abort",
+    "autoskip",
+    "manualskip",
+];
+/// The outcomes of an AuditEvent that failed, in releases 4 and 5.
+const FAILURES: [&str; 5] = ["4", "8", "12", "error", "fatal"];
 /// Between the parts of a case's key. Unlike the `+` that is shown, it is in no real id.
 const JOINT: &str = "\u{1f}";
 
@@ -51,14 +69,23 @@ impl StepColumns {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Start,
+    Complete,
+    /// It was denied, it failed, or it is only bookkeeping about an activity.
+    Void,
+}
+
+/// What an entry says of a step. An unread one may still show its case.
 pub struct Placed<'e> {
-    pub case: Cow<'e, str>,
-    pub action: Cow<'e, str>,
+    pub case: Option<Cow<'e, str>>,
+    /// Further cases in which it is a step too.
+    pub others: Vec<String>,
+    pub action: Option<Cow<'e, str>>,
     pub state: Option<Cow<'e, str>>,
     pub actor: Option<Cow<'e, str>>,
-    pub complete: bool,
-    /// It is a request that Riskband denied.
-    pub denied: bool,
+    pub phase: Phase,
 }
 
 /// Where one role is found in one file.
@@ -131,55 +158,94 @@ impl<'c> Placer<'c> {
         if key.contains(JOINT) { key.replace(JOINT, "+").into() } else { key.into() }
     }
 
-    /// The step, or the role that the event lacks. It is an error if a table lacks a named column.
+    fn finders(&self, entry: &Entry) -> Result<[Finder; 5], InputError> {
+        let named = |role: fn(&StepColumns) -> &Vec<String>| {
+            Some(role(self.columns))
+                .filter(|named| !named.is_empty())
+                .unwrap_or(role(&entry.file.options.steps))
+        };
+        let header = |names: &[&str]| {
+            entry
+                .file
+                .header
+                .iter()
+                .find(|own| names.iter().any(|name| table::spelled_alike(own, name)))
+                .cloned()
+        };
+        // Encounters may be numbered for each patient.
+        let visit = header(&["patient", "patient id"])
+            .zip(header(&["encounter", "encounter id"]))
+            .filter(|_| header(&CASE[..NAMED_AS_CASES]).is_none());
+        let case = match visit {
+            Some(columns) if named(|own| &own.case).is_empty() => {
+                Finder::new(entry, &<[_; 2]>::from(columns), CASE)?
+            }
+            _ => Finder::new(entry, named(|own| &own.case), CASE)?,
+        };
+        // In process mining a resource is who did it. Elsewhere it is what was accessed.
+        let resource = if header(&["activity"]).is_some() { &["resource"][..] } else { &[] };
+        let (action, state) = (
+            Finder::new(entry, named(|own| &own.action), ACTION)?,
+            Finder::new(entry, named(|own| &own.state), STATE)?,
+        );
+        Ok([case, action, state, Finder::new(entry, &[], PHASE)?, Finder::new(entry, &[], resource)?])
+    }
+
+    /// It is an error if a table lacks a named column.
     pub fn place<'e>(
         &mut self,
         entry: &'e Entry,
-        event: &Event<'e>,
-    ) -> Result<Result<Placed<'e>, &'static str>, InputError> {
-        let (_, [case, action, state, phase, resource]) = match &mut self.file {
-            Some(current) if current.0 == entry.file.index => current,
-            stale => {
-                let finder = |role: fn(&StepColumns) -> &Vec<String>, usual| {
-                    let named = Some(role(self.columns)).filter(|named| !named.is_empty());
-                    Finder::new(entry, named.unwrap_or(role(&entry.file.options.steps)), usual)
-                };
-                let (case, action) = (finder(|own| &own.case, CASE)?, finder(|own| &own.action, ACTION)?);
-                // In process mining a resource is who did it. Elsewhere it is what was accessed.
-                let mined = entry.file.header.iter().any(|name| table::spelled_alike(name, "activity"));
-                stale.insert((
-                    entry.file.index,
-                    [
-                        case,
-                        action,
-                        finder(|own| &own.state, STATE)?,
-                        Finder::new(entry, &[], PHASE)?,
-                        Finder::new(entry, &[], if mined { &["resource"] } else { &[] })?,
-                    ],
-                ))
-            }
+        event: Option<&Event<'e>>,
+    ) -> Result<Placed<'e>, InputError> {
+        let (_, [case, action, state, phase, resource]) = match self.file.take() {
+            Some(current) if current.0 == entry.file.index => self.file.insert(current),
+            _ => self.file.insert((entry.file.index, self.finders(entry)?)),
         };
-        let Some(case) = case.find(entry, event, JOINT) else { return Ok(Err("case")) };
-        let decided = event.get("band_name").and_then(|_| event.word("effect"));
+        let Some(event) = event else {
+            let fields = match &entry.body {
+                Body::Fields(fields) => fields.iter().map(|(key, value)| event::text(key, value)).collect(),
+                _ => json::object(&entry.lines[0].text).unwrap_or_default(),
+            };
+            let case = case.find(entry, &Event::new(fields, None), JOINT);
+            return Ok(Placed {
+                case,
+                others: Vec::new(),
+                action: None,
+                state: None,
+                actor: None,
+                phase: Phase::Complete,
+            });
+        };
+        let (decided, fhir) =
+            (event.get("band_name").and_then(|_| event.word("effect")), entry.file.format == Format::Fhir);
         let action = match action {
             // FHIR's own `action` is only a letter for the kind of access.
-            Finder::Usual(_) if entry.file.format == Format::Fhir => event.name.clone(),
+            Finder::Usual(_) if fhir => event.name.clone(),
             Finder::Usual(_) if decided.is_none() => {
                 action.find(entry, event, "+").or_else(|| event.name.clone())
             }
             Finder::Cells(none) if none.is_empty() => event.name.clone(),
             _ => action.find(entry, event, "+"),
         };
-        let Some(action) = action else { return Ok(Err("action")) };
-        Ok(Ok(Placed {
-            case,
-            action,
-            state: state.find(entry, event, "+"),
-            actor: event.actor.clone().or_else(|| resource.find(entry, event, "+")),
-            complete: phase
-                .find(entry, event, "+")
-                .is_none_or(|phase| phase.eq_ignore_ascii_case("complete")),
-            denied: decided.is_some_and(|effect| effect == "deny"),
-        }))
+        let failed = fhir
+            && event.first(&["outcome", "outcome.code.code"]).is_some_and(|code| FAILURES.contains(&&*code));
+        let phase = match phase.find(entry, event, "+").map(|phase| phase.to_lowercase()).as_deref() {
+            _ if failed || decided.is_some_and(|effect| effect == "deny") => Phase::Void,
+            Some(word) if BOOKKEEPING.contains(&word) => Phase::Void,
+            Some("start") => Phase::Start,
+            _ => Phase::Complete,
+        };
+        let (by_patient, case) = (fhir && matches!(case, Finder::Usual(_)), case.find(entry, event, JOINT));
+        let others = match event.get("patients").filter(|_| by_patient).as_deref() {
+            Some(EventValue::Array(all)) => all
+                .iter()
+                .filter_map(EventValue::as_str)
+                .filter(|own| Some(own) != case.as_ref())
+                .map(String::from)
+                .collect(),
+            _ => Vec::new(),
+        };
+        let actor = event.actor.clone().or_else(|| resource.find(entry, event, "+"));
+        Ok(Placed { case, others, action, state: state.find(entry, event, "+"), actor, phase })
     }
 }

@@ -100,6 +100,8 @@ impl Model {
 pub struct Solved {
     pub model: Model,
     pub(super) plans: Vec<Plan>,
+    /// What looks like a slip in the model.
+    pub warning: Option<String>,
 }
 
 impl Solved {
@@ -107,7 +109,7 @@ impl Solved {
         let values = model.values(method, AUDIT_TOLERANCE)?.into_par_iter().enumerate();
         let plans =
             values.map(|(purpose, values)| Plan::new(Problem { model: &model, purpose }, values)).collect();
-        Ok(Self { model, plans })
+        Ok(Self { warning: model.likely_typo(), model, plans })
     }
 
     /// What is known of a state for a purpose.
