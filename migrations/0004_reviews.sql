@@ -40,6 +40,8 @@ create table relearning (
     policy text primary key references policies,
     first timestamptz not null default now(),
     due timestamptz not null,
+    -- Changes with every request for an inference.
+    mark uuid not null default gen_random_uuid(),
     key uuid not null references keys
 );
 create index jobs_unfinished on jobs (kind) where finished_at is null;

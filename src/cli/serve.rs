@@ -210,7 +210,10 @@ async fn serve(config: &Config, demo: bool, pool: PgPool, stop: CancellationToke
 /// `demo` is set if one was asked for, and holds it if it was seeded now.
 fn greet(url: &str, config: &Config, demo: Option<Option<Demo>>) -> std::io::Result<()> {
     let out = &mut std::io::stdout().lock();
-    writeln!(out, "Riskband is listening on {url}\nThe API is described at {url}/docs")?;
+    writeln!(
+        out,
+        "Riskband is listening on {url}\nThat is also the console. The API is described at {url}/docs"
+    )?;
     let key_file = config.data_dir.join(service::KEY_FILE);
     if config.admin_key.is_none() && key_file.exists() {
         writeln!(out, "The admin key is in {}", key_file.display())?;

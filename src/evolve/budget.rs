@@ -17,6 +17,8 @@ pub struct Progress {
     /// The share of the budget that is used. A search that stops improving ends before 1.
     pub fraction: f64,
     pub evaluations: u64,
+    /// The lowest cost for each example that a version has had so far, on a sample of those it was fitted to.
+    pub cost: Option<f64>,
 }
 
 /// Hears of progress many times a second, and cancels the inference by breaking.
@@ -31,6 +33,7 @@ pub struct Budget<'a> {
     impatient: bool,
     spent: Cell<u64>,
     row_nodes: Cell<u64>,
+    cost: Cell<Option<f64>>,
     cancelled: Cell<bool>,
     watcher: Watcher<'a>,
 }
@@ -45,6 +48,7 @@ impl<'a> Budget<'a> {
             impatient: given.is_none(),
             spent: Cell::new(0),
             row_nodes: Cell::new(0),
+            cost: Cell::new(None),
             cancelled: Cell::new(false),
             watcher,
         }
@@ -109,12 +113,22 @@ impl Meter<'_> {
         self.budget.row_nodes.update(|count| count + row_nodes as u64);
     }
 
+    /// Tells of a version with this cost.
+    pub fn found(&self, cost: f64) {
+        self.budget.cost.update(|best| Some(best.map_or(cost, |best| best.min(cost))));
+        self.spend(0);
+    }
+
     /// Counts evaluations, and says whether to go on.
     pub fn spend(&self, evaluations: usize) -> bool {
         let budget = self.budget;
         budget.spent.set(budget.spent.get() + evaluations as u64);
         let used = budget.used();
-        let progress = Progress { fraction: (used / budget.total).min(1.0), evaluations: budget.spent.get() };
+        let progress = Progress {
+            fraction: (used / budget.total).min(1.0),
+            evaluations: budget.spent.get(),
+            cost: budget.cost.get(),
+        };
         if (budget.watcher)(progress).is_break() {
             budget.cancelled.set(true);
         }

@@ -94,7 +94,7 @@ impl Asking<'_> {
                 .position_max_by(f64::total_cmp)
                 .filter(|best| worth(&open[*best]) > 0.0)
         {
-            if watcher(Progress { fraction: 1.0, evaluations: 0 }) == ControlFlow::Break(()) {
+            if watcher(Progress { fraction: 1.0, ..Progress::default() }) == ControlFlow::Break(()) {
                 return Err(LearnError::Cancelled);
             }
             let (question, ..) = open.swap_remove(best);

@@ -10,9 +10,13 @@ use axum::http::request::Parts;
 use itertools::Itertools;
 
 use super::{Problem, Reply};
-use crate::service::{Caller, Role, Service};
+use crate::service::{Caller, Role, Service, Visitor};
 
-fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {
+/// Only the console's routes put a visitor there, so a session's cookie opens nothing in the API.
+fn identify(parts: &Parts, service: &Service) -> Reply<Caller> {
+    if let Some(visitor) = parts.extensions.get::<Visitor>() {
+        return Ok(visitor.caller);
+    }
     let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok());
     let bearer =
         || text("authorization")?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -20,9 +24,13 @@ fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {
     let key = text("riskband-key")
         .or_else(|| Some(bearer()?.1))
         .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "send a key as `Authorization: Bearer KEY`"))?;
-    let caller = service
+    service
         .authenticate(key.trim())
-        .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this key is unknown or revoked"))?;
+        .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this key is unknown or revoked"))
+}
+
+fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {
+    let caller = identify(parts, service)?;
     if !roles.iter().any(|role| caller.may(*role)) {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,

@@ -1,8 +1,6 @@
 //! Audits and verdicts.
 
 use axum::Json;
-use axum::body::Body;
-use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -10,7 +8,7 @@ use uuid::Uuid;
 use super::access::Auditor;
 use super::extract::{Document, Path, Query};
 use super::jobs::accepted;
-use super::{Pages, Reply, Routes, State};
+use super::{Pages, Reply, Routes, State, csv_download};
 use crate::service::{Judgement, NewAudit};
 use crate::store::audits::Audit;
 use crate::store::jobs::Job;
@@ -85,11 +83,7 @@ async fn export_verdicts(
     service: State,
     Query(filter): Query<VerdictFilter>,
 ) -> Reply<impl IntoResponse> {
-    let headers = [
-        (header::CONTENT_TYPE, "text/csv; charset=utf-8"),
-        (header::CONTENT_DISPOSITION, "attachment; filename=\"verdicts.csv\""),
-    ];
-    Ok((headers, Body::from_stream(service.0.export_verdicts(caller, filter).await?)))
+    Ok(csv_download("verdicts", service.0.export_verdicts(caller, filter).await?))
 }
 
 /// Read a verdict (audit)

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::access::{Auditor, Client};
 use super::extract::{Path, Query, Requests};
-use super::{Reply, Routes, State};
+use super::{Reply, Routes, State, csv_download};
 use crate::input::document;
 use crate::service::{Asked, Decision, Explanation, Name};
 use crate::store::Page;
@@ -20,6 +20,7 @@ pub fn routes() -> Routes {
         .routes(routes!(decide))
         .routes(routes!(decide_batch))
         .routes(routes!(search_decisions))
+        .routes(routes!(export_decisions))
         .routes(routes!(explain))
 }
 
@@ -83,6 +84,19 @@ async fn search_decisions(
     Query(filter): Query<DecisionFilter>,
 ) -> Reply<Json<Page<LoggedDecision>>> {
     Ok(Json(service.decisions(&filter).await?))
+}
+
+/// Export all decisions that fit the filters, as CSV (audit)
+#[utoipa::path(
+    get, path = "/v1/decisions/export", tag = "decisions", params(DecisionFilter),
+    responses((status = OK, body = String, content_type = "text/csv"))
+)]
+async fn export_decisions(
+    Auditor(caller): Auditor,
+    service: State,
+    Query(filter): Query<DecisionFilter>,
+) -> Reply<Response> {
+    Ok(csv_download("decisions", service.0.export_decisions(caller, filter).await?))
 }
 
 /// Explain a decision: its attributes, its version and the rule that fired (audit)

@@ -16,7 +16,7 @@ use crate::service::{ExportFormat, Name, Uploaded};
 use crate::store::examples::{ExampleFilter, Recall, StoredExample, Upload};
 use crate::store::{Page, Paging};
 
-const MAX_UPLOAD: usize = 512 * MIB;
+pub const MAX_UPLOAD: usize = 512 * MIB;
 
 pub fn routes() -> Routes {
     Routes::new()

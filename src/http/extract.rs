@@ -46,30 +46,38 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 
 /// A body of at most `limit` bytes. A declared length above that is refused unread.
 pub fn stream(body: Body, limit: usize) -> Result<impl Stream<Item = Result<Bytes, Error>>, BodyError> {
-    let too_large = move || BodyError::TooLarge(limit / MIB);
     if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
+        return Err(BodyError::TooLarge(limit / MIB));
     }
-    Ok(futures_util::stream::try_unfold(
-        (body.into_data_stream(), limit),
-        move |(mut chunks, left)| async move {
-            let next = tokio::time::timeout(MAX_PAUSE, chunks.try_next())
-                .await
-                .map_err(|_| BodyError::Stalled(MAX_PAUSE.as_secs()))?;
-            let Some(chunk) = next.map_err(|_| BodyError::CutShort)? else { return Ok(None) };
-            let left = left.checked_sub(chunk.len()).ok_or_else(too_large)?;
-            Ok(Some((chunk, (chunks, left))))
-        },
-    ))
+    Ok(limited(body.into_data_stream().map_err(|_| BodyError::CutShort), limit))
 }
 
-pub async fn read(body: Body, limit: usize) -> Reply<Bytes> {
-    let (declared, mut chunks) = (body.size_hint().lower() as usize, std::pin::pin!(stream(body, limit)?));
-    let mut bytes = Vec::with_capacity(declared);
+/// The same chunks, until they pass `limit` bytes or stall.
+pub fn limited(
+    chunks: impl Stream<Item = Result<Bytes, BodyError>> + Unpin,
+    limit: usize,
+) -> impl Stream<Item = Result<Bytes, Error>> {
+    futures_util::stream::try_unfold((chunks, limit), move |(mut chunks, left)| async move {
+        let next = tokio::time::timeout(MAX_PAUSE, chunks.try_next())
+            .await
+            .map_err(|_| BodyError::Stalled(MAX_PAUSE.as_secs()))?;
+        let Some(chunk) = next? else { return Ok(None) };
+        let left = left.checked_sub(chunk.len()).ok_or(BodyError::TooLarge(limit / MIB))?;
+        Ok(Some((chunk, (chunks, left))))
+    })
+}
+
+pub async fn gather(chunks: impl Stream<Item = Result<Bytes, Error>>, expected: usize) -> Reply<Bytes> {
+    let (mut chunks, mut bytes) = (std::pin::pin!(chunks), Vec::with_capacity(expected));
     while let Some(chunk) = chunks.try_next().await? {
         bytes.extend(&*chunk);
     }
     Ok(bytes.into())
+}
+
+pub async fn read(body: Body, limit: usize) -> Reply<Bytes> {
+    let declared = body.size_hint().lower() as usize;
+    gather(stream(body, limit)?, declared).await
 }
 
 /// The request's id, which is logged as the reference of callers that have no field for one.

@@ -4,6 +4,7 @@ mod access;
 mod audits;
 mod authzen;
 mod catalogues;
+mod console;
 mod decisions;
 mod entities;
 mod examples;
@@ -26,6 +27,7 @@ use std::sync::Arc;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Router, middleware};
+use futures_util::Stream;
 use metrics_exporter_prometheus::PrometheusHandle;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -65,6 +67,17 @@ struct Pages {
 struct Which {
     /// The default is the latest.
     version: Option<i32>,
+}
+
+fn csv_download(
+    name: &str,
+    rows: impl Stream<Item = crate::service::Result<Vec<u8>>> + Send + 'static,
+) -> axum::response::Response {
+    let headers = [
+        (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\"")),
+    ];
+    (headers, axum::body::Body::from_stream(rows)).into_response()
 }
 
 #[derive(OpenApi)]
@@ -130,6 +143,7 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle, public_url: Publ
         .layer(Extension(public_url));
     router
         .merge(docs)
+        .merge(console::routes(service.clone()))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "there is no such route; /docs lists them all")
         })

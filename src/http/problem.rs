@@ -12,19 +12,19 @@ use crate::service::{BodyError, Error};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Problem {
     #[serde(rename = "type")]
     kind: &'static str,
     title: &'static str,
     status: u16,
-    detail: String,
+    pub detail: String,
     #[serde(flatten)]
     #[schema(value_type = Whereabouts)]
     whereabouts: Box<Whereabouts>,
 }
 
-#[derive(Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 struct Whereabouts {
     #[serde(skip_serializing_if = "Option::is_none")]
     field: Option<String>,
@@ -105,7 +105,9 @@ impl<E: Into<Error>> From<E> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(self)).into_response();
+        let mut response = (status, [(header::CONTENT_TYPE, MEDIA_TYPE)], Json(&self)).into_response();
+        // The console shows it as a page instead.
+        response.extensions_mut().insert(self);
         let advice = match status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
             StatusCode::SERVICE_UNAVAILABLE => Some((header::RETRY_AFTER, "1")),

@@ -18,7 +18,7 @@ use crate::store::Page;
 use crate::store::jobs::Job;
 use crate::store::models::StoredModel;
 
-const MAX_MODEL: usize = 768 * MIB;
+pub const MAX_MODEL: usize = 768 * MIB;
 
 pub fn routes() -> Routes {
     Routes::new()

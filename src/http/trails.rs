@@ -17,7 +17,7 @@ use crate::service::{Caller, Cut, Error, ReadEvent};
 use crate::store::trails::{StoredTrail, TrailFile};
 use crate::store::{Page, Paging};
 
-const MAX_FILE: usize = 16 * 1_024 * MIB;
+pub const MAX_FILE: usize = 16 * 1_024 * MIB;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -50,13 +50,8 @@ struct Reading {
 
 type Pairs = Query<Vec<(String, String)>>;
 
-async fn upload(
-    caller: Caller,
-    service: State,
-    trail: Option<Uuid>,
-    Query(pairs): Pairs,
-    body: Body,
-) -> Reply<(StatusCode, Json<StoredTrail>)> {
+/// A file's name, and how to read it.
+pub fn reading(pairs: impl IntoIterator<Item = (String, String)>) -> Reply<(Option<String>, Options)> {
     let (mut name, mut options) = (None, Options::default());
     for (key, value) in pairs {
         let (invalid, word) =
@@ -80,6 +75,17 @@ async fn upload(
             }
         }
     }
+    Ok((name, options))
+}
+
+async fn upload(
+    caller: Caller,
+    service: State,
+    trail: Option<Uuid>,
+    Query(pairs): Pairs,
+    body: Body,
+) -> Reply<(StatusCode, Json<StoredTrail>)> {
+    let (name, options) = reading(pairs)?;
     Ok((
         StatusCode::CREATED,
         Json(service.add_trail_file(caller, trail, name, options, extract::stream(body, MAX_FILE)?).await?),

@@ -61,7 +61,7 @@ pub struct Cases {
 pub struct Behaviour {
     /// The default is its position, from 0.
     #[schema(value_type = Option<String>)]
-    case: Option<Word>,
+    pub case: Option<Word>,
     steps: Vec<GivenStep>,
 }
 
@@ -181,14 +181,13 @@ impl Cases {
         }
         if self.steps.iter().any(|step| step.starts) {
             // Going backwards, each completion takes the nearest start before it.
-            let mut completed = foldhash::HashSet::default();
+            let mut completions = foldhash::HashMap::<_, u32>::default();
             self.steps.reverse();
-            self.steps.retain(|step| match step.starts {
-                true => !completed.remove(&(step.case, step.action)),
-                false => {
-                    completed.insert((step.case, step.action));
-                    true
-                }
+            self.steps.retain(|step| {
+                let waiting = completions.entry((step.case, step.action)).or_default();
+                let taken = step.starts && *waiting > 0;
+                *waiting = *waiting + u32::from(!step.starts) - u32::from(taken);
+                !taken
             });
             self.steps.reverse();
         }

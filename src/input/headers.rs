@@ -36,7 +36,8 @@ pub fn request<'d, 'h, I: Iterator<Item = &'h [u8]>>(
             });
             request.give(index, &String::from_utf8_lossy(first), read);
         } else if let Some(identity) = request.identity(name) {
-            *identity = text.ok().filter(|text| !text.is_empty()).map(Text::from);
+            *identity = text.as_deref().ok().filter(|text| !text.is_empty()).map(Text::from);
+            request.flaw = request.flaw.take().or(text.err().map(|why| format!("{name}: {why}")));
         }
     }
     (request, supported)

@@ -18,6 +18,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::{Cursor, Read};
 
+use crate::policy::{Definition, Request};
+
 /// Where a record stands in its file, counting from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -103,4 +105,13 @@ pub fn peek(mut input: impl Read, count: u64) -> std::io::Result<(Vec<u8>, impl 
     let mut start = Vec::new();
     input.by_ref().take(count).read_to_end(&mut start)?;
     Ok((start.clone(), Cursor::new(start).chain(input)))
+}
+
+/// A request that a person typed, with each attribute as a table's cell would hold it.
+pub fn typed_request<'d, 't>(definition: &'d Definition, text: impl Fn(usize) -> &'t str) -> Request<'d> {
+    let mut request = Request::new(definition);
+    for (index, attribute) in definition.attributes.values().enumerate() {
+        request.give(index, text(index), cell::value(attribute, text(index).trim(), |_| Some('.')));
+    }
+    request
 }

@@ -9,6 +9,7 @@ use crate::policy::{self, Attribute, Band, Definition, Kind, Text, choices};
 
 /// A category with more values than this is expected to keep growing.
 const MAX_CLOSED_VALUES: usize = 50;
+const OUTCOME_WORDS: [&str; 6] = ["band", "outcome", "decision", "result", "verdict", "status"];
 const IDENTIFIER_WORDS: [&str; 8] = ["id", "uid", "gid", "code", "key", "no", "zip", "port"];
 
 /// What the user says about the outcome column.
@@ -93,18 +94,27 @@ impl Profile {
     }
 }
 
-pub fn propose(bytes: &[u8], mut layout: policy::Table, words: &Words) -> Result<Proposal, ProposalError> {
-    let (mut columns, rows) = profile(&super::text(bytes)?, layout.band_column())?;
-    let mut take =
-        |name: &str| table::lookup(columns.keys(), name).and_then(|index| columns.shift_remove_index(index));
-    let lacking = || InputError::new("no record has a value here").in_column(layout.band_column());
-    let (_, outcomes) =
-        take(layout.band_column()).filter(|(_, outcomes)| outcomes.filled() > 0).ok_or_else(lacking)?;
-    layout.id.iter().chain(&layout.time).for_each(|name| drop(take(name)));
-    let bands = bands(&outcomes, words, &mut layout)?;
+/// A column, and the attribute that it would make.
+pub struct Column {
+    pub name: String,
+    /// Its first values, and how many rows have each.
+    pub values: Vec<(Text, usize)>,
+    pub distinct: usize,
+    pub attribute: Attribute,
+    /// Why it would not be used.
+    pub left_out: Option<&'static str>,
+}
 
-    let (mut attributes, mut left_out) = (IndexMap::new(), Vec::new());
-    for (name, column) in &columns {
+/// What a file holds, for a person who is to say what it means.
+pub struct Survey {
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    /// The position of the column of outcomes.
+    pub outcome: usize,
+}
+
+fn judge(columns: &IndexMap<String, Profile>, rows: usize) -> impl Iterator<Item = Column> {
+    columns.iter().map(move |(name, column)| {
         let kind = column.kind(name);
         let relates = |(other, profile): (&String, &Profile)| {
             other != name
@@ -124,15 +134,52 @@ pub fn propose(bytes: &[u8], mut layout: policy::Table, words: &Words) -> Result
             }
             _ => None,
         };
+        let open = kind.is_text() && column.counts.len() > MAX_CLOSED_VALUES;
+        Column {
+            name: name.clone(),
+            values: column
+                .counts
+                .iter()
+                .take(MAX_CLOSED_VALUES)
+                .map(|(value, count)| (value.clone(), *count))
+                .collect(),
+            distinct: column.counts.len(),
+            attribute: Attribute { open, optional: column.filled() < rows, ..Attribute::new(kind) },
+            left_out: reason,
+        }
+    })
+}
+
+/// Without a named `outcome`, it is guessed: a column with a usual name, or else the last with few values.
+pub fn survey(bytes: &[u8], outcome: Option<&str>) -> Result<Survey, InputError> {
+    let (profiles, rows) = profile(&super::text(bytes)?, None)?;
+    let columns: Vec<_> = judge(&profiles, rows).collect();
+    let named =
+        outcome.into_iter().chain(OUTCOME_WORDS).find_map(|name| table::lookup(profiles.keys(), name));
+    let outcome = named
+        .or_else(|| columns.iter().rposition(|column| (2..=12).contains(&column.distinct)))
+        .filter(|_| rows > 0 && columns.len() > 1);
+    let outcome = outcome.ok_or_else(|| {
+        InputError::new("this is no table of requests with a column of outcomes; save a spreadsheet as CSV")
+    })?;
+    Ok(Survey { rows, columns, outcome })
+}
+
+pub fn propose(bytes: &[u8], mut layout: policy::Table, words: &Words) -> Result<Proposal, ProposalError> {
+    let (mut columns, rows) = profile(&super::text(bytes)?, Some(layout.band_column()))?;
+    let mut take =
+        |name: &str| table::lookup(columns.keys(), name).and_then(|index| columns.shift_remove_index(index));
+    let lacking = || InputError::new("no record has a value here").in_column(layout.band_column());
+    let (_, outcomes) =
+        take(layout.band_column()).filter(|(_, outcomes)| outcomes.filled() > 0).ok_or_else(lacking)?;
+    layout.id.iter().chain(&layout.time).for_each(|name| drop(take(name)));
+    let bands = bands(&outcomes, words, &mut layout)?;
+
+    let (mut attributes, mut left_out) = (IndexMap::new(), Vec::new());
+    for Column { name, attribute, left_out: reason, .. } in judge(&columns, rows) {
         match reason {
-            Some(reason) => left_out.push((name.clone(), reason)),
-            None => {
-                let open = kind.is_text() && column.counts.len() > MAX_CLOSED_VALUES;
-                attributes.insert(
-                    name.clone(),
-                    Attribute { open, optional: column.filled() < rows, ..Attribute::new(kind) },
-                );
-            }
+            Some(reason) => left_out.push((name, reason)),
+            None => _ = attributes.insert(name, attribute),
         }
     }
     let definition = Definition { attributes, bands, table: layout, ..Definition::default() };
@@ -140,32 +187,43 @@ pub fn propose(bytes: &[u8], mut layout: policy::Table, words: &Words) -> Result
     Ok(Proposal { definition, left_out })
 }
 
+/// A scale with a band between allow and deny for each of these names, which is also its mitigation.
+fn scale(middle: impl Iterator<Item = String>) -> Vec<Band> {
+    let end = |name: &str| Band { name: name.to_owned(), mitigations: Vec::new() };
+    [end("allow")]
+        .into_iter()
+        .chain(middle.map(|name| Band { mitigations: vec![name.clone()], name }))
+        .chain([end("deny")])
+        .collect()
+}
+
+impl Words {
+    /// The bands that these words make. `layout` is told which word means which.
+    pub fn bands(&self, layout: &mut policy::Table) -> Result<Vec<Band>, InputError> {
+        let Self { allow, mitigate, deny, skip } = self;
+        let named =
+            |word: &String| if word.parse::<f64>().is_ok() { format!("band-{word}") } else { word.clone() };
+        layout.map.extend(allow.iter().map(|word| (word.clone(), Some("allow".to_owned()))));
+        layout.map.extend(mitigate.iter().map(|word| (word.clone(), Some(named(word)))));
+        layout.map.extend(deny.iter().map(|word| (word.clone(), Some("deny".to_owned()))));
+        layout.map.extend(skip.iter().map(|word| (word.clone(), None)));
+        if layout.map.len() < allow.len() + mitigate.len() + deny.len() + skip.len() {
+            return Err(
+                InputError::new("a word is given more than one meaning").in_column(layout.band_column())
+            );
+        }
+        Ok(scale(mitigate.iter().map(named)))
+    }
+}
+
 fn bands(outcomes: &Profile, words: &Words, layout: &mut policy::Table) -> Result<Vec<Band>, ProposalError> {
-    let scale = |middle: Vec<Band>| {
-        let end = |name: &str| Band { name: name.to_owned(), mitigations: Vec::new() };
-        [vec![end("allow")], middle, vec![end("deny")]].concat()
-    };
-    let middle = |name: String| Band { mitigations: vec![name.clone()], name };
     // The plain column holds band numbers by definition, but 0 and 1 alone often mean no and yes.
     let numbers: Option<Vec<u8>> = outcomes.values().map(|text| text.parse().ok()).collect();
     let last = numbers.into_iter().flatten().max().filter(|last| *last > 1 && layout.band.is_none());
-    if let Some(last) = last
-        && words.allow.is_empty()
-        && words.deny.is_empty()
-    {
-        return Ok(scale((1..last).map(|band| middle(format!("band-{band}"))).collect()));
+    if let Some(last) = last.filter(|_| words.allow.is_empty() && words.deny.is_empty()) {
+        return Ok(scale((1..last).map(|band| format!("band-{band}"))));
     }
-    let named =
-        |word: &String| if word.parse::<f64>().is_ok() { format!("band-{word}") } else { word.clone() };
-    layout.map.extend(words.allow.iter().map(|word| (word.clone(), Some("allow".to_owned()))));
-    layout.map.extend(words.mitigate.iter().map(|word| (word.clone(), Some(named(word)))));
-    layout.map.extend(words.deny.iter().map(|word| (word.clone(), Some("deny".to_owned()))));
-    layout.map.extend(words.skip.iter().map(|word| (word.clone(), None)));
-    if layout.map.len() < words.allow.len() + words.mitigate.len() + words.deny.len() + words.skip.len() {
-        return Err(InputError::new("a word is given more than one meaning")
-            .in_column(layout.band_column())
-            .into());
-    }
+    let bands = words.bands(layout)?;
     let understood = |word: &str| {
         table::lookup(layout.map.keys(), word).is_some() || ["allow", "deny"].contains(&&*word.to_lowercase())
     };
@@ -173,11 +231,11 @@ fn bands(outcomes: &Profile, words: &Words, layout: &mut policy::Table) -> Resul
         words if !words.is_empty() => {
             Err(ProposalError::Words { column: layout.band_column().to_owned(), words })
         }
-        _ => Ok(scale(words.mitigate.iter().map(named).map(middle).collect())),
+        _ => Ok(bands),
     }
 }
 
-fn profile(text: &str, band: &str) -> Result<(IndexMap<String, Profile>, usize), InputError> {
+fn profile(text: &str, band: Option<&str>) -> Result<(IndexMap<String, Profile>, usize), InputError> {
     let (mut columns, mut rows) = (IndexMap::<String, Profile>::new(), 0);
     if records::is_json(text) {
         records::objects(text, |_, object| {
@@ -198,14 +256,17 @@ fn profile(text: &str, band: &str) -> Result<(IndexMap<String, Profile>, usize),
             match records::enveloped(&object) {
                 Some(attributes) => {
                     attributes.walk(&mut add);
-                    object.walk(&mut |name, raw| name == band && add(name, raw));
+                    object.walk(&mut |name, raw| name == band.unwrap_or("band") && add(name, raw));
                 }
                 None => object.walk(&mut add),
             }
             Ok(())
         })?;
     } else {
-        let table = Table::find(text, &[band])?;
+        let table = match band {
+            Some(band) => Table::find(text, &[band])?,
+            None => Table::likeliest(text, &[]).ok_or_else(|| InputError::new("the file is empty"))?,
+        };
         let mut profiles: Vec<_> = table.header.iter().map(|_| Profile::default()).collect();
         table.rows(|_, row| {
             rows += 1;

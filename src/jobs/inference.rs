@@ -4,7 +4,7 @@ use serde_json::json;
 use sqlx::PgPool;
 
 use super::Run;
-use crate::evolve::{self, Settings, Task};
+use crate::evolve::{self, Progress, Settings, Task};
 use crate::policy::language;
 use crate::service::{Error, Name, Result, Teaching, Work};
 use crate::store::relearning::{self, Due};
@@ -33,7 +33,7 @@ pub(super) async fn start_due(pool: &PgPool) -> anyhow::Result<()> {
 
 pub(super) async fn run(run: &Run<'_>, name: &str, settings: Settings) -> Result<()> {
     let pool = &run.worker.pool;
-    relearning::clear(pool, name).await?;
+    let mark = relearning::mark(pool, name).await?;
     let policy = policies::get(pool, name).await?.ok_or_else(|| Error::NotFound(format!("policy {name}")))?;
     let (revision, definition) = (policy.revision, policy.definition.0);
     let teaching = Teaching::load(pool, name, &definition).await?;
@@ -61,17 +61,25 @@ pub(super) async fn run(run: &Run<'_>, name: &str, settings: Settings) -> Result
         );
         let task =
             Task { definition: &definition, examples: &examples, settings: &settings, warm: warm.as_ref() };
-        let mut learned = evolve::learn(&task, &|progress| pulse.beat(progress.fraction))?;
+        let watcher = |Progress { fraction, cost, .. }| {
+            let mut curve = pulse.progress.curve();
+            let fall = cost.filter(|cost| curve.last().is_none_or(|[_, last]| cost < last));
+            curve.extend(fall.map(|cost| [fraction, cost]));
+            pulse.beat(fraction)
+        };
+        let mut learned = evolve::learn(&task, &watcher)?;
         learned.report.warnings.append(&mut warnings);
         teaching.trace(&mut learned, &definition).map(|()| learned)
     });
     let learned = learned.await?;
+    run.draw().await?;
 
     let mut transaction = pool.begin().await?;
     if run.attempt.report(&mut *transaction, 1.0).await? {
         let created = NewVersion::learned(name, revision, &learned)
             .add(&mut transaction, run.attempt.created_by)
             .await?;
+        relearning::clear(&mut *transaction, mark).await?;
         let result = json!({ "version": created.version, "size": created.size, "held_out": learned.report.assessment.held_out, "warnings": learned.report.warnings });
         run.attempt.end(&mut *transaction, Ok(result)).await?;
     }

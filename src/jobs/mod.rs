@@ -10,8 +10,8 @@ mod purpose;
 mod questions;
 mod replay;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use graphile_worker::{IntoTaskHandlerResult, TaskHandler, WorkerContext, WorkerOptions};
@@ -25,7 +25,7 @@ use uuid::Uuid;
 use crate::service::{Error, Result, Work, background_on};
 use crate::store::audits::{self, Audit, NewVerdict};
 use crate::store::jobs::{self, Attempt};
-use crate::store::trails;
+use crate::store::{traffic, trails};
 
 /// A job that has been begun this often without an end is killing its workers.
 const MAX_ATTEMPTS: i32 = 4;
@@ -88,7 +88,8 @@ impl Worker {
     pub async fn tend(self) {
         let mut courier = notices::Courier::default();
         while self.stop.run_until_cancelled(tokio::time::sleep(TEND_EVERY)).await.is_some() {
-            let outcomes = [inference::start_due(&self.pool).await, courier.round(&self.pool).await];
+            let outcomes =
+                [inference::start_due(&self.pool).await, courier.round(&self.pool).await, self.tally().await];
             // An outage of Postgres is reported elsewhere.
             for error in outcomes
                 .into_iter()
@@ -98,6 +99,13 @@ impl Worker {
                 tracing::error!(error = format!("{error:#}"), "can't do what is due");
             }
         }
+    }
+
+    /// Catches up with the log, for a while.
+    async fn tally(&self) -> anyhow::Result<()> {
+        let started = std::time::Instant::now();
+        while traffic::tally(&self.pool).await? && started.elapsed() < TEND_EVERY {}
+        Ok(())
     }
 
     async fn attempt(&self, job: Uuid) -> Result<()> {
@@ -120,23 +128,36 @@ impl Worker {
     }
 }
 
+#[derive(Default)]
+struct Progress {
+    /// The bits of a fraction.
+    fraction: AtomicU64,
+    /// Pairs of that fraction and the lowest cost so far, at each fall.
+    curve: Mutex<Vec<[f64; 2]>>,
+}
+
+impl Progress {
+    fn curve(&self) -> MutexGuard<'_, Vec<[f64; 2]>> {
+        self.curve.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// One attempt at work.
 struct Run<'a> {
     worker: &'a Worker,
     attempt: &'a Attempt,
-    /// The bits of a fraction.
-    progress: Arc<AtomicU64>,
+    progress: Arc<Progress>,
 }
 
 /// What computing work uses to tell of its progress, and to learn whether to go on.
 struct Pulse {
-    progress: Arc<AtomicU64>,
+    progress: Arc<Progress>,
     dismissed: CancellationToken,
 }
 
 impl Pulse {
     fn beat(&self, fraction: f64) -> std::ops::ControlFlow<()> {
-        self.progress.store(fraction.to_bits(), Ordering::Relaxed);
+        self.progress.fraction.store(fraction.to_bits(), Ordering::Relaxed);
         if self.dismissed.is_cancelled() {
             std::ops::ControlFlow::Break(())
         } else {
@@ -168,11 +189,21 @@ impl Run<'_> {
     async fn report_until_dismissed(&self) {
         loop {
             tokio::time::sleep(REPORT_EVERY).await;
-            let progress = f64::from_bits(self.progress.load(Ordering::Relaxed));
+            let progress = f64::from_bits(self.progress.fraction.load(Ordering::Relaxed));
+            let _ = self.draw().await;
             if matches!(self.attempt.report(&self.worker.pool, progress).await, Ok(false)) {
                 return;
             }
         }
+    }
+
+    /// Stores the curve, if there is one, drawn on to the present.
+    async fn draw(&self) -> Result<()> {
+        let (mut curve, now) =
+            (self.progress.curve().clone(), f64::from_bits(self.progress.fraction.load(Ordering::Relaxed)));
+        let Some(&[_, cost]) = curve.last() else { return Ok(()) };
+        curve.push([now, cost]);
+        Ok(self.attempt.draw(&self.worker.pool, &curve).await?)
     }
 
     /// Runs `work` on threads of its own at low priority. Dropping the future tells it to stop.

@@ -19,7 +19,7 @@ pub(super) async fn audit(run: &Run<'_>, asked: PurposeAudit) -> Result<()> {
         let watcher = |share: f64| pulse.beat(0.7 + 0.2 * share);
         let report = Audit { solved: &solved, rule: &asked.rule, restart: &asked.restart, watcher: &watcher }
             .run(&cases)?;
-        purposes::record(&model, Some(asked.trail), &report, by)
+        purposes::record(&model, Some(asked.trail), &report, true, by)
     });
     let (audit, verdicts) = work.await?;
     run.end_audit(audit, verdicts).await

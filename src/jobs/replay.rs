@@ -43,9 +43,9 @@ pub(super) async fn run(run: &Run<'_>, name: &str, version: i32, period: Period)
                     );
                     (ruling.band, ruling.reason)
                 };
-                // That a caller could not carry out a mitigation says nothing about the version.
+                // That a caller could not carry out a mitigation changes only if none is asked for now.
                 let was_denied = effect == <&str>::from(Effect::Deny)
-                    && old_reason != <&str>::from(Reason::UnsupportedObligations);
+                    && (new == 0 || old_reason != <&str>::from(Reason::UnsupportedObligations));
                 replay.add(
                     definition,
                     Replayed { id: *id, attributes, old: band_name, was_denied, new, reason },

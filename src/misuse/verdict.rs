@@ -69,6 +69,7 @@ pub struct Evidence {
     pub event: String,
     pub file: String,
     pub line: u64,
+    pub time: Option<DateTime<Utc>>,
     pub text: String,
 }
 
@@ -197,11 +198,13 @@ fn quote(
             .into_iter()
             .flat_map(|(_, users)| users)
         {
-            let Verdict { needs, evidence, .. } = &mut verdicts[verdict];
+            let (Verdict { needs, evidence, .. }, time) =
+                (&mut verdicts[verdict], entry.event().ok().and_then(|event| event.time));
             evidence.extend(entry.lines.iter().take(QUOTED_LINES).map(|line| Evidence {
                 event: needs[step].event.clone(),
                 file: trail.sources[line.file].name.clone(),
                 line: line.number,
+                time,
                 text: line.quoted(),
             }));
         }

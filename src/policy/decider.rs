@@ -21,6 +21,7 @@ use super::{Definition, Guardrail, Request, Truth, Value};
     ToSchema,
     strum::IntoStaticStr,
     strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -41,6 +42,7 @@ pub enum Effect {
     ToSchema,
     strum::IntoStaticStr,
     strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -177,6 +179,10 @@ impl Decider {
         &self.definition
     }
 
+    pub fn program(&self) -> Option<&Program> {
+        self.program.as_ref()
+    }
+
     pub fn decide(&self, request: &Request) -> Ruling<'_> {
         self.decide_with(request, None)
     }
@@ -186,6 +192,7 @@ impl Decider {
         let refusal =
             |reason, detail| self.ruling(Outcome::plain(self.definition.last_band(), reason), detail);
         match request.values() {
+            Ok(_) if request.flaw.is_some() => refusal(Reason::InvalidAttribute, request.flaw.clone()),
             Ok(values) => self.rule_on(values, precedent),
             Err(_) if self.program.is_none() => refusal(Reason::NoActiveVersion, None),
             Err(fault) => refusal(

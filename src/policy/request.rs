@@ -41,6 +41,8 @@ pub struct Request<'d> {
     /// Each invalid attribute, with the text that was given for it.
     invalid: Vec<(Fault, String)>,
     identities: [Option<Text>; IDENTITIES.len()],
+    /// What is wrong with an identity that is not declared.
+    pub flaw: Option<String>,
 }
 
 impl<'d> Request<'d> {
@@ -55,6 +57,7 @@ impl<'d> Request<'d> {
             given: vec![false; definition.attributes.len()],
             invalid: Vec::new(),
             identities: Default::default(),
+            flaw: None,
         }
     }
 

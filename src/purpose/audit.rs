@@ -166,6 +166,9 @@ impl Judge<'_> {
         let at = |state: u32| quote(&self.cases.states[state]);
         let action = self.actions[step.action as usize]
             .ok_or_else(|| grounds::impossible(format_args!("The model has no action {}", named())))?;
+        if paths.is_spent() {
+            return Err(grounds::lost());
+        }
         let rows = match state {
             None if before.is_none() && !self.rule.start.is_empty() => {
                 paths.passing(Set::All(action), usize::MAX, |row| {
@@ -326,7 +329,8 @@ impl Judge<'_> {
             findings.dedup_by_key(|finding| finding.step);
         }
         let answer = |purpose: &usize| {
-            let answer = match impossible {
+            let answer = match &impossible {
+                Some(grounds) if grounds.reason == Reason::Undecided => Answer::default(),
                 Some(_) => Answer {
                     audit: Some(true),
                     step: Some(sets.len()),

@@ -120,6 +120,13 @@ pub fn gap(action: &str) -> Grounds {
     )
 }
 
+pub fn lost() -> Grounds {
+    Grounds::new(
+        Reason::Undecided,
+        "Without its states, this case has too many possible paths to be followed further.".to_owned(),
+    )
+}
+
 pub fn impossible(why: std::fmt::Arguments) -> Grounds {
     let rest = "So the model or the log is wrong, and the rest of the case is not judged.";
     Grounds::new(Reason::Impossible, format!("{why}. {rest}"))

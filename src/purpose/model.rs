@@ -64,6 +64,12 @@ impl Model {
         self.rows.len() - self.states.len()
     }
 
+    /// Each state, action and possible next state, but for `stop`.
+    pub fn arrows(&self) -> impl Iterator<Item = (u32, u32, u32)> + Clone {
+        let rows = self.rows[..self.transitions()].iter().zip(0..);
+        rows.flat_map(|(row, index)| self.edges(index).iter().map(|edge| (row.state, row.action, edge.to)))
+    }
+
     /// Roughly the memory that it takes once solved.
     pub fn bytes(&self) -> usize {
         16 * self.edges.len() + (24 + 16 * self.purposes.len()) * self.rows.len() + 64 * self.states.len()
@@ -95,9 +101,7 @@ impl Model {
     /// A dead end that is spelled almost like a state which nothing leads to.
     pub(super) fn likely_typo(&self) -> Option<String> {
         let mut reached = vec![false; self.states.len()];
-        (0..self.transitions() as u32)
-            .flat_map(|row| self.edges(row))
-            .for_each(|edge| reached[edge.to as usize] = true);
+        self.arrows().for_each(|(.., to)| reached[to as usize] = true);
         let named = || (0..).zip(self.states.iter()).filter(|(_, name)| (5..100).contains(&name.len()));
         let ends = named().filter(|(state, _)| self.moves(*state).is_empty()).take(MAX_COMPARED);
         let unreached =

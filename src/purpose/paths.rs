@@ -49,6 +49,11 @@ impl<'m> Paths<'m> {
         }
     }
 
+    /// Whether one case has taken more memory than it may.
+    pub fn is_spent(&self) -> bool {
+        self.kept > 6 * MAX_KEPT
+    }
+
     /// Says whether it forgot, which ends all earlier sets.
     pub fn tidy(&mut self) -> bool {
         let full = self.kept > MAX_KEPT;

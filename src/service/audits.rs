@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use futures_util::Stream;
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Caller, Error, Name, PurposeAudit, Result, Service, Work, catalogues};
-use crate::input::table;
 use crate::misuse::Settings;
 use crate::store::audits::{self, Audit};
 use crate::store::jobs::Job;
@@ -134,7 +132,7 @@ impl Service {
             async move {
                 let page = verdicts::search(&service.pool, &filter).await?;
                 Ok((
-                    write(&page.items, cursor.is_none()).map_err(Error::Internal)?,
+                    super::export::rows(&COLUMNS, &page.items, cursor.is_none()).map_err(Error::Internal)?,
                     page.followed().map(|last| last.id),
                 ))
             }
@@ -165,29 +163,4 @@ impl Service {
         transaction.commit().await?;
         Ok(verdict)
     }
-}
-
-/// A field as a cell: the items of an array on lines, and the values of an object side by side.
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(cell).join("\n"),
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| format!("{name}: {}", cell(value))).join(", ")
-        }
-        other => other.to_string(),
-    }
-}
-
-fn write(verdicts: &[StoredVerdict], first: bool) -> anyhow::Result<Vec<u8>> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    if first {
-        table::write_row(&mut writer, COLUMNS)?;
-    }
-    for verdict in verdicts {
-        let fields = serde_json::to_value(verdict)?;
-        table::write_row(&mut writer, COLUMNS.map(|name| cell(&fields[name])).iter().map(String::as_str))?;
-    }
-    Ok(writer.into_inner()?)
 }

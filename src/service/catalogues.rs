@@ -1,5 +1,7 @@
 //! Catalogues of attacks, and suppressions of their verdicts.
 
+use std::sync::LazyLock;
+
 use serde_json::json;
 use sqlx::PgPool;
 use uuid::Uuid;
@@ -11,23 +13,25 @@ use crate::policy::quote;
 use crate::store::catalogues::{self, StoredCatalogue, StoredSuppression};
 use crate::store::{self, Page, changes};
 
-fn built_in(name: &str) -> Result<Option<StoredCatalogue>> {
-    let Some((catalogue, (_, source, _))) =
-        Catalogue::built_in(name).zip(BUILT_IN.iter().find(|(own, ..)| *own == name))
-    else {
-        return Ok(None);
+/// Each is compiled once, to count its attacks.
+static BUILT: LazyLock<Vec<StoredCatalogue>> = LazyLock::new(|| {
+    let attacks = |name| {
+        Catalogue::built_in(name).and_then(std::result::Result::ok).map_or(0, |own| own.attacks.len() as i32)
     };
-    Ok(Some(StoredCatalogue {
-        name: name.to_owned(),
-        version: None,
-        attacks: catalogue?.attacks.len() as i32,
-        source: Some((*source).to_owned()),
-    }))
-}
+    BUILT_IN
+        .iter()
+        .map(|(name, source, _)| StoredCatalogue {
+            name: (*name).to_owned(),
+            version: None,
+            attacks: attacks(name),
+            source: Some((*source).to_owned()),
+        })
+        .collect()
+});
 
 /// A built-in catalogue, or that version of a user's, or else its latest.
 pub async fn find(pool: &PgPool, name: &str, version: Option<i32>) -> Result<StoredCatalogue> {
-    let found = match built_in(name)? {
+    let found = match BUILT.iter().find(|own| own.name == name).cloned() {
         Some(catalogue) => Some(catalogue).filter(|_| version.is_none()),
         None => catalogues::get(pool, name, version).await?,
     };
@@ -86,10 +90,8 @@ impl Service {
     }
 
     pub async fn catalogues(&self) -> Result<Page<StoredCatalogue>> {
-        let own = BUILT_IN.iter().flat_map(|(name, ..)| built_in(name).transpose());
-        let mut items = own
-            .map(|found| found.map(|found| StoredCatalogue { source: None, ..found }))
-            .collect::<Result<Vec<_>>>()?;
+        let mut items: Vec<_> =
+            BUILT.iter().map(|own| StoredCatalogue { source: None, ..own.clone() }).collect();
         items.extend(catalogues::list(&self.pool).await?);
         Ok(Page { items, next: None })
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use futures_util::Stream;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -13,9 +14,26 @@ use crate::input::json::Object;
 use crate::policy::Guardrail;
 use crate::policy::language::{self, Printer};
 use crate::store::decisions::{self, DecisionFilter, LoggedDecision};
-use crate::store::{Page, policies, versions};
+use crate::store::{Limit, Page, policies, versions};
 
 pub const MAX_BATCH: usize = 1_000;
+const COLUMNS: [&str; 15] = [
+    "id",
+    "time",
+    "policy",
+    "version",
+    "subject",
+    "reference",
+    "band",
+    "band_name",
+    "effect",
+    "mitigations",
+    "reason",
+    "score",
+    "detail",
+    "review",
+    "attributes",
+];
 
 #[derive(Debug, Deserialize, ToSchema)]
 pub struct Asked<'a> {
@@ -74,6 +92,26 @@ impl Service {
 
     pub async fn decisions(&self, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
         Ok(decisions::search(&self.pool, filter).await?)
+    }
+
+    /// All decisions that fit the filter, as CSV that a spreadsheet opens safely.
+    pub async fn export_decisions(
+        self: Arc<Self>,
+        caller: Caller,
+        filter: DecisionFilter,
+    ) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        self.record_reading(caller, "decisions.exported", "", serde_json::json!(filter)).await?;
+        Ok(super::pages(move |cursor| {
+            let (service, filter) =
+                (self.clone(), DecisionFilter { cursor, limit: Limit::MOST, ..filter.clone() });
+            async move {
+                let page = service.decisions(&filter).await?;
+                Ok((
+                    super::export::rows(&COLUMNS, &page.items, cursor.is_none()).map_err(Error::Internal)?,
+                    page.followed().map(|last| last.id),
+                ))
+            }
+        }))
     }
 
     pub async fn explain(&self, id: Uuid) -> Result<Explanation> {

@@ -92,7 +92,7 @@ impl Service {
             self.activate(admin, &name, Active { version: typed.version, ..Active::default() }).await?;
         }
         self.add_examples(admin, POLICY, table, None).await?;
-        store::relearning::clear(&self.pool, POLICY).await?;
+        store::relearning::clear(&self.pool, store::relearning::mark(&self.pool, POLICY).await?).await?;
         let candidate = self.add_version(admin, NewVersion::learned(POLICY, 1, &learned)).await?;
         self.activate(admin, POLICY, Active { version: candidate.version, ..Active::default() }).await?;
         let upload = |name: &str, text: &'static str| {

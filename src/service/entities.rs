@@ -81,6 +81,7 @@ impl Service {
         if entity.properties.is_none() {
             self.entity(&entity.kind, &entity.id).await?;
         }
+        let _turn = self.entity_turn.lock().await;
         let (mut transaction, action) = (
             self.pool.begin().await?,
             if entity.properties.is_some() { "entity.set" } else { "entity.deleted" },
@@ -121,6 +122,7 @@ impl Service {
         };
         let parse = blocking(move || read(Chunks::new(move || Ok(unread.blocking_recv())), batches));
         let ((), (), count) = tokio::try_join!(biased; receive, stage, parse)?;
+        let _writing = self.entity_turn.lock().await;
         let loaded = Loaded { entities: count, changed: entities::merge(&mut transaction).await? };
         changes::record(&mut transaction, caller.id, "entities.loaded", "", json!(loaded)).await?;
         self.publish_entities(transaction).await.map(|()| loaded)

@@ -71,7 +71,7 @@ impl Period {
     }
 }
 
-fn kinds(caller: Caller) -> Vec<&'static str> {
+pub(super) fn kinds(caller: Caller) -> Vec<&'static str> {
     KINDS.into_iter().filter(|(_, role)| caller.may(*role)).map(|(kind, _)| kind).collect()
 }
 

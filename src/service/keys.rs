@@ -85,11 +85,11 @@ pub struct Issued {
 }
 
 /// Keys hold 256 random bits, so a plain hash protects them as well as a slow one would.
-fn hash(key: &str) -> [u8; 32] {
+pub(super) fn hash(key: &str) -> [u8; 32] {
     Sha256::digest(key).into()
 }
 
-fn generate() -> String {
+pub(super) fn generate() -> String {
     format!("rb_{}", hex::encode(rand::random::<[u8; 32]>()))
 }
 

@@ -9,16 +9,20 @@ mod directory;
 mod entities;
 mod error;
 mod examples;
+mod export;
 mod jobs;
 mod keys;
 mod live;
 mod log;
+mod onboarding;
+mod overview;
 mod policies;
 pub mod purposes;
 mod queue;
 mod referrals;
 mod reviews;
 mod round;
+mod sessions;
 mod teaching;
 mod trails;
 mod versions;
@@ -41,11 +45,13 @@ pub use examples::{ExportFormat, Uploaded};
 pub use jobs::{Period, Questions, Work};
 pub use keys::{Caller, Issued, KEY_FILE, NewKey, Role};
 pub use live::LivePolicy;
+pub use overview::{Attention, Examined};
 pub use policies::{Activation, Active, Name};
 pub use purposes::{Audited, Behaviours, NewDraft, PurposeAudit};
 pub use referrals::Referred;
 pub use reviews::{Answered, Appeal, Briefing, Followed, ReviewAnswer};
 pub use round::{Decision, MAX_REFERENCE_BYTES};
+pub use sessions::{SESSION_LIFE, Visitor};
 pub use teaching::Teaching;
 pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
@@ -66,6 +72,8 @@ pub struct Service {
     log: log::Log,
     queue: queue::Queue,
     uploads: Semaphore,
+    /// Writers of entities take turns in Postgres anyway. Waiting here, they hold no connection.
+    entity_turn: tokio::sync::Mutex<()>,
 }
 
 impl Service {
@@ -77,6 +85,7 @@ impl Service {
             live: live::Live::default(),
             log,
             queue: Default::default(),
+            entity_turn: Default::default(),
             uploads: Semaphore::new(UPLOADS),
         });
         service.live.refresh(&service.pool).await?;

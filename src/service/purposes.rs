@@ -112,6 +112,7 @@ pub fn record(
     model: &StoredModel,
     trail: Option<Uuid>,
     report: &Report,
+    named: bool,
     by: Uuid,
 ) -> Result<(Audit, Vec<NewVerdict>)> {
     let audit = Audit {
@@ -124,7 +125,9 @@ pub fn record(
         created_by: by,
         ..Audit::default()
     };
-    Ok((audit, NewVerdict::purposes(&model.name, &report.summary.rule, &report.verdicts)?))
+    // Cases that have only a position for a name are never those of another audit.
+    let scope = if named { model.name.clone() } else { audit.id.to_string() };
+    Ok((audit, NewVerdict::purposes(&scope, &report.summary.rule, &report.verdicts)?))
 }
 
 impl Service {
@@ -182,7 +185,16 @@ impl Service {
                 watcher: &|_| ControlFlow::Continue(()),
             };
             let report = audit.run(&cases)?;
-            Ok((record(&model, None, &report, caller.id)?, report))
+            Ok((
+                record(
+                    &model,
+                    None,
+                    &report,
+                    asked.behaviours.iter().all(|own| own.case.is_some()),
+                    caller.id,
+                )?,
+                report,
+            ))
         };
         let ((audit, verdicts), report) = super::blocking(run).await?;
         let mut transaction = self.pool.begin().await?;

@@ -128,6 +128,11 @@ impl Service {
         Ok(reviews::search(&self.pool, filter).await?)
     }
 
+    /// How many reviews of each policy are open.
+    pub async fn backlog(&self) -> Result<Vec<(String, i64)>> {
+        Ok(reviews::backlog(&self.pool).await?)
+    }
+
     pub async fn briefing(self: &Arc<Self>, caller: Caller, id: Uuid) -> Result<Briefing> {
         let review = self.review(caller, id).await?;
         let rule = match self.explain(review.decision).await {
@@ -169,7 +174,9 @@ impl Service {
         let policy = self.live_policy(&decision.policy)?;
         let request =
             Object::of(&decision.attributes).unwrap_or_default().request(policy.decider.definition(), |_| {});
-        let valid = request.values().is_ok() && decision.reason != <&str>::from(Reason::InvalidAttribute);
+        let valid = request.values().is_ok()
+            && decision.attributes.get().len() <= super::round::MAX_REVIEWED_BYTES
+            && decision.reason != <&str>::from(Reason::InvalidAttribute);
         let review = reviews::id(
             &decision.policy,
             &serde_json::to_vec(&request).map_err(|error| Error::Internal(error.into()))?,
@@ -198,7 +205,7 @@ impl Service {
             .ok_or_else(|| Error::NotFound(format!("decision {id}")))?;
         let faulty = || {
             Error::Conflict(
-                "this request had a missing or invalid attribute, which no reviewer can mend; send it again"
+                "this request was too long, or had a missing or invalid attribute, which no reviewer can mend; send it again"
                     .to_owned(),
             )
         };

@@ -14,7 +14,9 @@ use crate::store::reviews::{self, Cause, Wish};
 
 pub const MAX_REFERENCE_BYTES: usize = 1_024;
 /// A longer request is more than a person can review.
-const MAX_REVIEWED_BYTES: usize = 64 << 10;
+pub(super) const MAX_REVIEWED_BYTES: usize = 64 << 10;
+/// A batch's defaults and stored entities are repeated in every record.
+const MAX_RECORDED_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Decision<'a> {
@@ -137,6 +139,12 @@ impl<'a> Round<'a> {
             review,
         }
         .encode(&mut self.rows)?;
+        if self.rows.bytes() > MAX_RECORDED_BYTES {
+            return Err(Error::invalid(
+                "request",
+                "the records of one call are at most 32 MiB; send smaller batches",
+            ));
+        }
         let kind = [policy, <&str>::from(ruling.effect), <&str>::from(ruling.reason)];
         match self.tallies.iter_mut().find(|(known, _)| *known == kind) {
             Some((_, count)) => *count += 1,

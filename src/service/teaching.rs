@@ -27,7 +27,7 @@ pub struct Teaching {
 }
 
 /// A stored example under a definition, which may have changed since its upload.
-fn read(
+pub(super) fn read(
     place: i64,
     band: &str,
     attributes: &RawValue,

@@ -296,7 +296,7 @@ impl Service {
     ) -> Result<Page<ReadEvent>> {
         let (opened, from) = (Opened::new(&self.pool, id).await?, paging.cursor.unwrap_or(0));
         self.record_reading(caller, "trail.read", id, json!({ "cursor": from })).await?;
-        let _turn = self.upload_turn().await?;
+        let _turn = if from > 0 { Some(self.upload_turn().await?) } else { None };
         blocking(move || {
             let mut page = Page { items: Vec::new(), next: None };
             opened.read(|trail| {

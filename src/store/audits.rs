@@ -90,7 +90,7 @@ impl NewVerdict {
     }
 
     /// The flagged cases by rank, and then the clear ones. A further finding makes a case new again.
-    pub fn purposes(model: &str, rule: &Rule, verdicts: &[purpose::Verdict]) -> Result<Vec<Self>> {
+    pub fn purposes(scope: &str, rule: &Rule, verdicts: &[purpose::Verdict]) -> Result<Vec<Self>> {
         let one = |verdict: &purpose::Verdict| {
             let sighting = (verdict.outcome != Outcome::Clear).then(|| {
                 let findings = verdict.findings.iter().map(|own| {
@@ -102,7 +102,7 @@ impl NewVerdict {
                     )
                 });
                 let fingerprint = digest(
-                    json!([model, rule.only_for, rule.not_for, verdict.case, findings.collect_vec()])
+                    json!([scope, rule.only_for, rule.not_for, verdict.case, findings.collect_vec()])
                         .to_string(),
                 );
                 Sighting { subject: fingerprint.clone(), fingerprint, quiet: false }

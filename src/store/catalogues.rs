@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{Result, json};
 use crate::misuse::Suppression;
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct StoredCatalogue {
     pub name: String,
     /// From 1, or null for a built-in catalogue.

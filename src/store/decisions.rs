@@ -62,7 +62,7 @@ pub struct LoggedDecision {
     pub guardrail: Option<i32>,
 }
 
-#[derive(Debug, Default, Deserialize, IntoParams)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct DecisionFilter {
@@ -86,7 +86,7 @@ pub struct DecisionFilter {
     #[param(value_type = Option<DateTime<Utc>>)]
     pub to: Option<Moment>,
     pub cursor: Option<Uuid>,
-    #[serde(default)]
+    #[serde(default, skip_serializing)]
     #[param(value_type = Option<u16>, minimum = 1, maximum = 1000)]
     pub limit: Limit,
     #[serde(skip)]

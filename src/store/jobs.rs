@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use graphile_worker::{JobSpec, WorkerUtils};
 use serde::Serialize;
+use sqlx::types::Json;
 use sqlx::{PgConnection, PgExecutor, PgPool};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -23,6 +24,9 @@ pub struct Job {
     pub state: String,
     /// From 0 to 1.
     pub progress: f64,
+    /// For an inference: pairs of progress and the lowest cost so far.
+    #[schema(value_type = Vec<Vec<f64>>)]
+    pub curve: Json<Vec<[f64; 2]>>,
     #[schema(value_type = Option<Object>)]
     pub result: Option<Document>,
     pub error: Option<String>,
@@ -78,7 +82,7 @@ pub async fn insert(
 async fn newest(db: impl PgExecutor<'_>, from: Uuid, kinds: &[&str], count: i64) -> Result<Vec<Job>> {
     sqlx::query_as!(
         Job,
-        r#"select id, kind, request as "request: _", state, progress, result as "result: _", error, created_at, created_by, finished_at
+        r#"select id, kind, request as "request: _", state, progress, curve as "curve: _", result as "result: _", error, created_at, created_by, finished_at
         from jobs where id <= $1 and kind = any($2) order by id desc limit $3"#,
         from, kinds as _, count
     )
@@ -96,6 +100,27 @@ pub async fn list(db: impl PgExecutor<'_>, kinds: &[&str], paging: Paging<Uuid>)
         paging.limit,
         |job| job.id,
     ))
+}
+
+/// Those of the last week, the newest first.
+pub async fn failed(db: impl PgExecutor<'_>, kinds: &[&str]) -> Result<Vec<Job>> {
+    sqlx::query_as!(
+        Job,
+        r#"select id, kind, request as "request: _", state, progress, curve as "curve: _", result as "result: _", error, created_at, created_by, finished_at
+        from jobs where id > first_id(now() - interval '7 days') and state = 'failed' and kind = any($1) order by id desc limit 1000"#,
+        kinds as _
+    )
+    .fetch_all(db)
+    .await
+}
+
+pub async fn latest_replay(db: impl PgExecutor<'_>, policy: &str, version: i32) -> Result<Option<Uuid>> {
+    sqlx::query_scalar!(
+        "select id from jobs where kind = 'replay' and request->>'policy' = $1 and request->>'version' = $2 order by id desc limit 1",
+        policy, version.to_string()
+    )
+    .fetch_optional(db)
+    .await
 }
 
 /// False if the job had already ended.
@@ -131,6 +156,18 @@ impl Attempt {
             progress
         );
         Ok(reported.execute(db).await?.rows_affected() > 0)
+    }
+
+    pub async fn draw(&self, db: impl PgExecutor<'_>, curve: &[[f64; 2]]) -> Result<()> {
+        sqlx::query!(
+            "update jobs set curve = $3::text::json where id = $1 and attempt = $2",
+            self.job,
+            self.id,
+            json(&curve)?
+        )
+        .execute(db)
+        .await
+        .map(drop)
     }
 
     pub async fn end(

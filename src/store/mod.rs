@@ -16,6 +16,8 @@ pub mod policies;
 pub mod private;
 pub mod relearning;
 pub mod reviews;
+pub mod sessions;
+pub mod traffic;
 pub mod trails;
 pub mod verdicts;
 pub mod versions;
@@ -100,6 +102,10 @@ pub struct Limit(u16);
 impl Limit {
     pub const MOST: Self = Self(MAX_PAGE);
 
+    pub fn of(items: u16) -> Self {
+        Self(items.clamp(1, MAX_PAGE))
+    }
+
     pub fn get(self) -> usize {
         self.0.into()
     }
@@ -131,6 +137,12 @@ pub struct Paging<C> {
     pub cursor: Option<C>,
     #[serde(default)]
     pub limit: Limit,
+}
+
+impl<C> Paging<C> {
+    pub fn first(items: u16) -> Self {
+        Self { cursor: None, limit: Limit::of(items) }
+    }
 }
 
 impl Paging<Uuid> {

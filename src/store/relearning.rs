@@ -18,7 +18,7 @@ pub struct Due {
 pub async fn ask(transaction: &mut PgConnection, policy: &str, quiet: f64, by: Uuid) -> Result<()> {
     sqlx::query!(
         "insert into relearning as r (policy, due, key) values ($1, clock_timestamp() + $2 * interval '1 second', $3)
-        on conflict (policy) do update set due = least(excluded.due, r.first + $4 * interval '1 second'), key = $3",
+        on conflict (policy) do update set due = least(excluded.due, r.first + $4 * interval '1 second'), key = $3, mark = excluded.mark",
         policy, quiet, by, quiet * PATIENCE
     )
     .execute(transaction)
@@ -26,9 +26,14 @@ pub async fn ask(transaction: &mut PgConnection, policy: &str, quiet: f64, by: U
     .map(drop)
 }
 
-/// An inference is about to read all examples, so none need wait for another.
-pub async fn clear(db: impl PgExecutor<'_>, policy: &str) -> Result<()> {
-    sqlx::query!("delete from relearning where policy = $1", policy).execute(db).await.map(drop)
+/// The mark of a policy's latest request, to be taken before its examples are read.
+pub async fn mark(db: impl PgExecutor<'_>, policy: &str) -> Result<Option<Uuid>> {
+    sqlx::query_scalar!("select mark from relearning where policy = $1", policy).fetch_optional(db).await
+}
+
+/// Ends the wait, unless the examples have changed again since `mark`.
+pub async fn clear(db: impl PgExecutor<'_>, mark: Option<Uuid>) -> Result<()> {
+    sqlx::query!("delete from relearning where mark = $1", mark).execute(db).await.map(drop)
 }
 
 /// Takes the policies that are due and have no inference under way.

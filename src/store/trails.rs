@@ -13,6 +13,8 @@ use crate::input::trail::{Input, Options};
 #[derive(Debug, Serialize, ToSchema)]
 pub struct StoredTrail {
     pub id: Uuid,
+    /// Of its first file.
+    pub name: Option<String>,
     #[schema(value_type = Input)]
     pub input: Json<Input>,
     pub created_at: DateTime<Utc>,
@@ -51,7 +53,7 @@ pub async fn create(transaction: &mut PgConnection, id: Uuid, by: Uuid) -> Resul
 pub async fn get(db: impl PgExecutor<'_>, id: Uuid) -> Result<Option<StoredTrail>> {
     sqlx::query_as!(
         StoredTrail,
-        r#"select id, input as "input: _", created_at, created_by, calendar from trails where id = $1"#,
+        r#"select id, (select name from trail_files where trail = trails.id and position = 1), input as "input: _", created_at, created_by, calendar from trails where id = $1"#,
         id
     )
     .fetch_optional(db)
@@ -68,7 +70,7 @@ pub async fn hold(transaction: &mut PgConnection, id: Uuid) -> Result<Option<Sto
 pub async fn list(db: impl PgExecutor<'_>, paging: Paging<Uuid>) -> Result<Page<StoredTrail>> {
     let trails = sqlx::query_as!(
         StoredTrail,
-        r#"select id, input as "input: _", created_at, created_by, calendar from trails where id < $1 order by id desc limit $2"#,
+        r#"select id, (select name from trail_files where trail = trails.id and position = 1), input as "input: _", created_at, created_by, calendar from trails where id < $1 order by id desc limit $2"#,
         paging.cursor.unwrap_or(Uuid::max()),
         paging.limit.fetched()
     );

@@ -133,3 +133,10 @@ pub async fn judge(
     );
     judged.execute(transaction).await.map(drop)
 }
+
+/// How many are neither confirmed nor dismissed, counting each once.
+pub async fn open(db: impl PgExecutor<'_>) -> Result<i64> {
+    sqlx::query_scalar!(r#"select count(*) as "count!" from sightings where status = 'open'"#)
+        .fetch_one(db)
+        .await
+}

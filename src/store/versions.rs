@@ -141,3 +141,14 @@ pub async fn withdrawn_examples(db: impl PgExecutor<'_>, policy: &str, version: 
     .fetch_one(db)
     .await
 }
+
+/// Each policy's newest version, if it has never been active.
+pub async fn waiting(db: impl PgExecutor<'_>) -> Result<Vec<(String, i32)>> {
+    let waiting = sqlx::query!(
+        r#"select name, version as "version!" from policies, lateral (select max(version) as version from versions where policy = name) newest
+        where version is not null and not exists (
+            select from changes where target = name and action = 'version.activated' and detail->>'version' = version::text
+        ) order by name"#
+    );
+    Ok(waiting.fetch_all(db).await?.into_iter().map(|own| (own.name, own.version)).collect())
+}

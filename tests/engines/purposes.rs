@@ -364,8 +364,8 @@ fn every_format_gives_the_same_cases() {
 
 #[test]
 fn only_what_happened_is_a_step_and_in_every_case_that_it_touches() {
-    let text = "patient,encounter,action,lifecycle:transition\n1,1,a,start\n1,1,a,complete\n1,1,b,withdraw\n1,1,a,start\n2,1,b,complete";
-    assert_eq!(read(text, json!({}), &[]).0, ["1+1: a/ a/", "2+1: b/"]);
+    let text = "patient,encounter,action,lifecycle:transition\n1,1,a,start\n1,1,a,complete\n1,1,b,withdraw\n1,1,a,start\n2,1,b,start\n2,1,b,start\n2,1,b,complete\n2,1,b,complete\n,1,b,complete";
+    assert_eq!(read(text, json!({}), &[]).0, ["1+1: a/ a/", "2+1: b/ b/"]);
     let event = |outcome| {
         let entities = ["Patient/9", "Patient/4"].map(|patient| json!({"what": {"reference": patient}}));
         json!({"resourceType": "AuditEvent", "action": "R", "outcome": outcome, "recorded": "2026-03-01T09:00:00Z", "entity": entities}).to_string()

@@ -48,9 +48,12 @@ fn a_trail_of_rotated_files_gives_verdicts_whose_evidence_goes_with_it() {
         (ATTACKS.map(Value::from).into(), &json!(true))
     );
     assert_eq!(verdicts[0]["needs"][0], json!({"event": "login-failed", "needed": 10, "seen": 11}));
-    assert!(verdicts[0]["evidence"].as_array().unwrap().contains(
-        &json!({"event": "login-failed", "file": "auth.log.1.gz", "line": 5, "text": lines(4..5).trim()})
-    ));
+    let quoted = verdicts[0]["evidence"].as_array().unwrap().iter().find(|own| own["line"] == 5).unwrap();
+    assert_eq!(
+        ["event", "file", "text"].map(|field| &quoted[field]),
+        ["login-failed", "auth.log.1.gz", lines(4..5).trim()]
+    );
+    assert!(quoted["time"].is_string());
     for (query, count) in [
         ("actor=203.0.113.7", 1),
         ("attack=Logging switched off", 1),

@@ -237,6 +237,8 @@ fn the_batch_checks_pass() {
     // 3.4.2 and 3.4.3
     assert_eq!(server.post(MANY, plain("alice read record-1")).ok()["decision"], true);
     assert_eq!(batch("alice read record-1", none.clone(), json!([])).ok()["decision"], true);
+    batch("alice read record-1", json!({"resource": {"id": "x".repeat(100_000)}}), json!(vec![&none; 1_000]))
+        .refused(400, "32 MiB");
     batch("bob - record-1", semantic("some"), mixed).refused(400, "evaluations_semantic");
     batch("alice read record-1", none.clone(), json!(vec![&none; 1_001])).refused(400, "1000");
 }

@@ -15,7 +15,7 @@ fn attributes_come_only_from_the_named_headers() {
     server.put("/v1/policies/docs", definition.clone()).refused(422, "secrets");
     definition["gateway"] = json!({"headers": {
         "subject.clearance": "X-Level", "resource.label": "X-Label", "subject.team": "X-Team", "subject.groups": "X-Groups",
-        "context.mfa": "X-Mfa", "context.supported_obligations": "X-Can",
+        "context.mfa": "X-Mfa", "subject.id": "X-User", "context.supported_obligations": "X-Can",
     }});
     server.put("/v1/policies/docs", definition).ok();
     server.serve("docs", SOURCE);
@@ -48,6 +48,7 @@ fn attributes_come_only_from_the_named_headers() {
         ("POST", "/an/original/path%ff?with=query", &[public], "200 allow policy "),
         ("GET", "?resource.label=public", &[("resource.label", "public")], "403 deny missing_attribute "),
         ("GET", "", &[public, public], "403 deny invalid_attribute "),
+        ("GET", "", &[public, ("x-user", "a"), ("x-user", "b")], "403 deny invalid_attribute "),
         ("GET", "", &[secret], "403 watched unsupported_obligations "),
         ("GET", "", &[secret, ("x-can", "log, step-up")], "200 watched policy step-up"),
     ] {

@@ -3,7 +3,9 @@
 
 mod audits;
 mod authzen;
+mod browser;
 mod commands;
+mod console;
 mod decisions;
 mod examples;
 mod gateways;

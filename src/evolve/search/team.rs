@@ -15,6 +15,9 @@ use crate::evolve::settings::Engine;
 use crate::evolve::{LearnError, Random, Task};
 use crate::policy::syntax::{Answer, Program};
 
+/// Progress is measured on this many rows.
+const SAMPLED: usize = 500;
+
 /// Small tables and facts for formulas are picked on this many rows at most.
 const INGREDIENT_ROWS: usize = 50_000;
 
@@ -55,6 +58,13 @@ pub enum Tools<'a> {
 }
 
 impl<'a> Tools<'a> {
+    fn data(&self) -> &'a Data<'a> {
+        match self {
+            Self::Derived(vocabulary) => vocabulary.data,
+            Self::Own(.., data) => data,
+        }
+    }
+
     pub fn new(task: &Task<'a>, data: &'a Data) -> Result<Self, LearnError> {
         Ok(match task.settings.grammar {
             Some(_) => {
@@ -139,6 +149,14 @@ impl<'a> Team<'a> {
                 .map(|level| levels.as_ref().is_none_or(|levels| levels.contains(&level)))
                 .collect_vec();
             search.advance(&wanted, &if finish && sums { share.unbounded() } else { share }, random);
+            if let Some(model) =
+                wanted.iter().rposition(|wanted| *wanted).and_then(|level| search.model(level))
+            {
+                let (data, rows) = (self.tools.data(), thinned(self.rows, SAMPLED));
+                let cost =
+                    |row: &Row| data.definition.costs.of(data.band(*row), model.answer(data, *row).band);
+                meter.found(rows.iter().map(cost).sum::<f64>() / rows.len() as f64);
+            }
         }
     }
 

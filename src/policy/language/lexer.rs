@@ -126,6 +126,39 @@ impl<'s> Lexer<'s> {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Style {
+    Plain,
+    Keyword,
+    Text,
+    Number,
+    Comment,
+}
+
+/// A text in pieces, each with the style to show it in. From a fault on, it is plain.
+pub fn highlight(mut rest: &str) -> impl Iterator<Item = (Style, &str)> {
+    std::iter::from_fn(move || {
+        let (whole, first) = (rest, rest.chars().next()?);
+        let _ = blank(&mut rest);
+        let style = match whole.len() - rest.len() {
+            0 => match token(first, &mut rest) {
+                Ok(Token::Word(word)) if KEYWORDS.contains(&word) => Style::Keyword,
+                Ok(Token::Text(_)) => Style::Text,
+                Ok(Token::Number(_)) => Style::Number,
+                Ok(_) => Style::Plain,
+                Err(_) => {
+                    rest = "";
+                    Style::Plain
+                }
+            },
+            blanks if whole[..blanks].contains('#') => Style::Comment,
+            _ => Style::Plain,
+        };
+        Some((style, &whole[..whole.len() - rest.len()]))
+    })
+}
+
 fn blank(input: &mut &str) -> Lexed<()> {
     repeat(0.., alt((multispace1, ('#', till_line_ending).take()))).parse_next(input)
 }

@@ -6,6 +6,7 @@ mod parser;
 mod printer;
 mod types;
 
+pub use lexer::{Style, highlight};
 pub use parser::{parse, parse_condition, parse_formula};
 pub use printer::Printer;
 

@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::Problem;
 use super::policy::{self, Budget};
 use super::sweeps::{GRAIN, Part};
+use super::{MAX_WORK, Problem};
 use crate::purpose::Model;
 use crate::purpose::lists::Lists;
 
@@ -17,9 +17,7 @@ const NONE: u32 = u32::MAX;
 
 /// For each state, the other states that can lead to it.
 pub fn predecessors(model: &Model) -> Lists {
-    let rows = model.rows[..model.transitions()].iter().zip(0..);
-    let pairs = rows.flat_map(|(row, index)| model.edges(index).iter().map(|edge| (edge.to, row.state)));
-    Lists::group(model.states.len(), pairs)
+    Lists::group(model.states.len(), model.arrows().map(|(from, _, to)| (to, from)))
 }
 
 /// The states that can reach a reward, nearest first, and each state's distance. The rest are worth 0.
@@ -99,7 +97,15 @@ fn by_components(problem: Problem, goal: f64) -> Vec<f64> {
                     Some(homes[state as usize]).filter(|home| home.0 == *component).map(|home| home.1)
                 };
                 let deep = depths[last as usize] - depths[first as usize] > DEEP;
-                (0.0, together(Part::new(problem, states, place, &values), deep, goal))
+                (
+                    0.0,
+                    together(
+                        Part::new(problem, states, place, &values),
+                        deep,
+                        goal,
+                        MAX_WORK / count * states.len(),
+                    ),
+                )
             }
             [] => (0.0, Vec::new()),
         };
@@ -125,11 +131,11 @@ fn alone(problem: Problem, state: u32, values: &[f64]) -> f64 {
     problem.model.moves(state).iter().map(worth).fold(0.0, f64::max)
 }
 
-fn together(mut part: Part, deep: bool, goal: f64) -> Vec<f64> {
+fn together(mut part: Part, deep: bool, goal: f64, work: usize) -> Vec<f64> {
     let direct = match part.states() {
         ..=SMALL => policy::iterate(&part.choices(), &mut Budget(SMALL_BUDGET)),
         _ if deep => None,
         _ => part.in_step(goal),
     };
-    direct.unwrap_or_else(|| part.in_place(goal))
+    direct.unwrap_or_else(|| part.in_place(goal, work))
 }

@@ -5,8 +5,8 @@ use std::hint::select_unpredictable;
 
 use rayon::prelude::*;
 
+use super::Problem;
 use super::policy::Choice;
-use super::{MAX_WORK, Problem};
 
 /// Fewer states than this are not worth another thread.
 pub const GRAIN: usize = 4_096;
@@ -187,11 +187,11 @@ impl Part {
     }
 
     /// Sweeps in place from 0, nearest to a reward first, so that one sweep carries a value along a
-    /// whole path. This always converges.
-    pub fn in_place(&mut self, goal: f64) -> Vec<f64> {
+    /// whole path. This converges, unless it first visits `work` terms.
+    pub fn in_place(&mut self, goal: f64, work: usize) -> Vec<f64> {
         let mut values = vec![0.0; self.states()];
         let terms: usize = self.0.iter().map(|block| block.rows.terms.len()).sum();
-        for _ in 0..MAX_WORK / (FOLLOW * terms).max(1) {
+        for _ in 0..(work / (FOLLOW * terms).max(1)).max(1) {
             let before = values.clone();
             for (first, block) in (0..).step_by(BLOCK).zip(&mut self.0) {
                 block.pick(&mut values, |values, state, value| values[first + state] = value);
