@@ -1,6 +1,6 @@
 """Measures the running service, with its private Postgres. Needs wrk.
 
-serving.py RISKBAND [authzen] [entities] [replay]
+serving.py RISKBAND [authzen] [entities] [replay] [pages]
 """
 
 import json
@@ -145,8 +145,52 @@ def replay(service: Service) -> None:
     )
 
 
+def pages(service: Service) -> None:
+    """Ten million decisions, of which one in a million is odd in every way, and 100,000 verdicts."""
+    for first in range(0, 10 * MILLION, 1_000):
+        batch = [native((first + n) % 5_000) | {"reference": f"r{first + n}"} for n in range(1_000)]
+        service.call(
+            "POST",
+            "/v1/policies/p/decisions/batch",
+            {"requests": batch + [{"attributes": {}}] * (first % MILLION == 0)},
+        )
+    service.call("PUT", "/v1/purpose-models/m", (Path(__file__).parent.parent / "examples/physician.yaml").read_bytes())
+    cases = [
+        {"case": n, "steps": [{"state": "clear", "action": "send", "actor": f"u{n % 900}"}]} for n in range(100_000)
+    ]
+    audit = service.call(
+        "POST", "/v1/purpose-models/m/audit", {"rule": {"only_for": ["treatment"]}, "behaviours": cases}
+    )["audit"]
+    # Autovacuum does this within minutes.
+    subprocess.run(
+        ["psql", "-qh", service.folder / "data/postgres", "-Uriskband", "-c", "vacuum analyze", "postgres"], check=True
+    )
+    browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+    browser.addheaders = [("Authorization", f"Bearer {KEY}")]
+    browser.open(service.url + "/console/sign-in", f"key={KEY}".encode())
+    decisions = (
+        "policy=p subject=u7 subject=x effect=deny effect=mitigate band=1 band=x version=9 reason=missing_attribute"
+    )
+    decisions += " reason=policy reference=r5000000 reference=x to=2020-01-01 subject=u7&effect=mitigate"
+    verdicts = f"audit={audit} status=open&new=true status=confirmed kind=misuse actor=u7 actor=x case=7 outcome=clear new=false"
+    searches = [f"decisions?{own}" for own in decisions.split()] + [f"verdicts?{own}" for own in verdicts.split()]
+    shared = [*searches, "policies", "policies/p", "policies/p/versions/1", "reviews", "audits", f"audits/{audit}"]
+    paths = [f"/{door}/{own}" for door in ("v1", "console") for own in [*shared, "verdicts/7", "jobs", "keys"]]
+    times = {}
+    for path in ["/", "/?span=month", "/v1/changes", "/v1/trails", "/v1/catalogues", "/v1/purpose-models", *paths]:
+        took = []
+        for _ in range(3):
+            started = time.perf_counter()
+            browser.open(service.url + path).read()
+            took.append(1000 * (time.perf_counter() - started))
+        times[path] = statistics.median(took)
+    print(f"{len(times)} pages and lists, median {statistics.median(times.values()):.0f} ms; the slowest:")
+    for path in sorted(times, key=lambda path: -times[path])[:8]:
+        print(f"  {times[path]:.0f} ms {path}")
+
+
 if __name__ == "__main__":
-    for part in authzen, entities, replay:
+    for part in authzen, entities, replay, pages:
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with running(sys.argv[1]) as own:
                 part(own)

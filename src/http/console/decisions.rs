@@ -50,7 +50,7 @@ async fn search(
                     (choice(&fields, "effect", "Effect", Effect::VARIANTS.iter().copied()))
                     (choice(&fields, "reason", "Reason", Reason::VARIANTS.iter().copied()))
                     (input(&fields, "reference", "Reference", ""))
-                    (input(&fields, "from", "From, in UTC", "2026-01-31 09:00")) (input(&fields, "to", "Before", "2026-02-01"))
+                    (input(&fields, "from", "From, in UTC", "2026-01-31")) (input(&fields, "to", "Before", "2026-02-01"))
                 }
                 p.row { button.primary { "Search" } button formaction="/console/decisions/export" { "Export as CSV" } }
             } }

@@ -117,7 +117,7 @@ async fn show(who: Who, service: State, Path(id): Path<Uuid>) -> Page {
             }
             @if job.kind == "inference" && (running || !job.curve.is_empty()) { .halves { #curve data-live[running] {
                 (card("Fitness", html! {
-                    (pictures::plot(("Budget used, %", "Cost per example, best so far"), if running { 100.0 } else { 0.0 }, &curve))
+                    (pictures::plot(("Budget used, %", "Cost per example, best so far"), 0.0, &curve))
                     p.quiet { "Lower is better. The search ends early once it stops improving." }
                 }))
             } } }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use itertools::Itertools;
-use maud::{DOCTYPE, Markup, Render, html};
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -91,12 +91,17 @@ pub fn empty(message: impl Render) -> Markup {
     html! { p.empty { (message) } }
 }
 
-/// A table that scrolls sideways where the screen is narrow, or `none` if it has no rows.
+/// A table, or `none` if it has no rows.
 pub fn table(heads: &[&str], rows: impl IntoIterator<Item = Markup>, none: &str) -> Markup {
-    let rows = rows.into_iter().collect_vec();
+    // A narrow screen shows each cell under its heading. Text is escaped, so `<td` can only be a cell.
+    let label = |row: Markup| {
+        let labels = heads.iter().map(|head| format!("<td data-label=\"{}\"", head.render().0));
+        PreEscaped(row.0.split("<td").map(str::to_owned).interleave_shortest(labels).join(""))
+    };
+    let rows = rows.into_iter().map(label).collect_vec();
     html! {
         @if rows.is_empty() { (empty(none)) } @else {
-            .scroll tabindex="0" { table {
+            .scroll { table.list {
                 thead { tr { @for head in heads { th scope="col" { (head) } } } }
                 tbody { @for row in rows { tr { (row) } } }
             } }

@@ -68,7 +68,7 @@ fn briefing(
                 ("Rule", html! { @if let Some(rule) = rule { (parts::source(rule)) } }),
                 ("Note", review.note.as_deref().unwrap_or_default().render()),
                 ("Earlier answer", review.band.as_deref().unwrap_or_default().render()),
-                ("Asked", html! { (counted(review.count, "time")) " since " (parts::time(review.opened_at)) }),
+                ("Asked", html! { (counted(review.count, "time")) ", first at " (parts::time(review.opened_at)) }),
             ])))
         }
         (card("Your answer", form::post(who, keeping(&format!("{HERE}/{}", review.id), fields, &[]), html! {

@@ -103,7 +103,7 @@ async fn show(Auditor(caller): Auditor, who: Who, service: State, Path(id): Path
         .map_or("", |(name, ..)| name);
     let events = events.iter().map(|own| html! {
         td { (own.line) } td { @if let Some(time) = own.time { (parts::time(time)) } } td { (own.actor.as_deref().unwrap_or_default()) }
-        td { @if own.unread.is_some() { (parts::badge_as("failed", "unread")) } @else { (own.event.as_deref().unwrap_or_default()) } } td.log { (own.text) }
+        td.tight { @if own.unread.is_some() { (parts::badge_as("failed", "unread")) } @else { (own.event.as_deref().unwrap_or_default()) } } td.log { (own.text) }
     });
     let unread = input.samples.iter().map(
         |own| html! { td.tight { (own.file) ":" (own.line) } td { (own.reason) } td.log { (own.text) } },

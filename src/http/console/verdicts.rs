@@ -83,7 +83,7 @@ async fn search(
                 .fields {
                     (choice(&fields, "status", "Status", ["open", "confirmed", "dismissed"])) (choice(&fields, "kind", "Kind", ["misuse", "purpose"]))
                     (input(&fields, "actor", "Actor", "")) (input(&fields, "case", "Case", ""))
-                    label { "Seen by several audits" (parts::select("new", fields.get("new"), [("", "show each"), ("true", "show the first")])) }
+                    label { "Repeats" (parts::select("new", fields.get("new"), [("", "show each"), ("true", "show the first")])) }
                 }
                 p.row { button.primary { "Search" } button formaction="/console/verdicts/export" { "Export as CSV" } }
             } }
@@ -122,7 +122,7 @@ fn misuse(own: &Value) -> Markup {
             )
         })
         .collect_vec();
-    let evidence = items(&own["evidence"]).iter().map(|line| html! { td.tight { (text(&line["file"])) ":" (text(&line["line"])) } td { (text(&line["event"])) } td.log { (text(&line["text"])) } });
+    let evidence = items(&own["evidence"]).iter().map(|line| html! { td.tight { (text(&line["file"])) ":" (text(&line["line"])) } td.tight { (text(&line["event"])) } td.log { (text(&line["text"])) } });
     let of = |field: &str| text(&own[field]).render();
     html! {
         .halves {

@@ -45,12 +45,12 @@ fn layout(model: &Model) -> Vec<(f64, f64)> {
     places
 }
 
-/// A curve between two states' edges, and where its label begins.
+/// A curve between two states' edges, and where its label is centred.
 fn curve(from: (f64, f64), to: (f64, f64)) -> (String, (f64, f64)) {
     let point = |(x, y): (f64, f64)| format!("{} {}", at(x), at(y));
     if from == to {
         let (x, y) = (from.0 + 24.0, from.1 + BOX.1);
-        return (format!("M{}c-14 34 38 34 22 3", point((x, y))), (x + 30.0, y + 24.0));
+        return (format!("M{}c-14 34 38 34 22 3", point((x, y))), (x + 10.0, y + 40.0));
     }
     // Bending each curve to its own left keeps the two directions apart, and long ones clear of what lies between.
     let bend = if (to.1 - from.1).abs() > ROW || (to.0 - from.0).abs() > WIDTH / 2.0 { 0.45 } else { 0.1 };
@@ -65,7 +65,10 @@ fn curve(from: (f64, f64), to: (f64, f64)) -> (String, (f64, f64)) {
     let (start, end) = (edge(from), edge(to));
     (
         format!("M{}Q{} {}", point(start), point(via), point(end)),
-        ((start.0 + end.0 + 2.0 * via.0) / 4.0 + 8.0, (start.1 + end.1 + 2.0 * via.1) / 4.0 + 4.0),
+        (
+            (start.0 + end.0 + 2.0 * via.0) / 4.0,
+            (start.1 + end.1 + 2.0 * via.1) / 4.0 - if from.1 == to.1 { 16.0 } else { 0.0 },
+        ),
     )
 }
 
@@ -107,11 +110,11 @@ pub fn graph(model: &Model, steps: &[(Option<&str>, &str, bool)]) -> Option<Mark
         html! { g class={ "arrow " (kind) } {
             path d=(path) marker-end={ "url(#" (kind) ")" } { title { (all.iter().map(|(_, action, _)| &model.actions[*action]).join(", ")) } }
             @if let Some(step) = named {
-                (label(x, y, "start", &format!("{}{step}. {}{}", if offence.is_some() { "✕ " } else { "" }, shortened(steps[step].1, 16), if taken.len() > 1 { " …" } else { "" })))
+                (label(x, y, "middle", &format!("{}{step}. {}{}", if offence.is_some() { "✕ " } else { "" }, shortened(steps[step].1, 16), if taken.len() > 1 { " …" } else { "" })))
             }
         } }
     };
-    let height = places.iter().map(|place| place.1).fold(0.0, f64::max) + 56.0;
+    let height = places.iter().map(|place| place.1).fold(0.0, f64::max) + 62.0;
     Some(svg(
         "The case's path through the model",
         WIDTH,
