@@ -31,6 +31,10 @@ pub struct Config {
     pub admin_key: Option<String>,
     pub tls_certificate: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
+    pub outage_seconds: u32,
+    pub spool_mib: u32,
+    pub keep_decisions_days: Option<f64>,
+    pub keep_trails_days: Option<f64>,
     pub workers: u8,
     pub threads: u16,
     pub log: String,
@@ -70,6 +74,18 @@ impl Config {
         let refuse = |message: &str| Err(ConfigError::Message(message.to_owned()));
         if config.tls_certificate.is_some() != config.tls_key.is_some() {
             return refuse("give both tls_certificate and tls_key, or neither");
+        }
+        if config.outage_seconds < 2 {
+            return refuse("outage_seconds must be at least 2, since keys are read twice a second");
+        }
+        if [config.keep_decisions_days, config.keep_trails_days]
+            .into_iter()
+            .flatten()
+            .any(|days| !(days > 0.0 && days <= 36_500.0))
+        {
+            return refuse(
+                "keep_decisions_days and keep_trails_days must be above 0 and at most 36500; leave them out to keep all",
+            );
         }
         let is_base = |url: reqwest::Url| {
             matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none()

@@ -13,8 +13,8 @@ use std::num::NonZeroU16;
 use std::process::ExitCode;
 use std::str::FromStr;
 
-use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{CommandFactory, Parser};
 
 /// Learns access policy from the decisions that people make, serves it, and audits logs.
 #[derive(Parser)]
@@ -37,6 +37,8 @@ pub enum Command {
     /// Check that logged cases kept to their purpose
     #[command(subcommand)]
     Purpose(Box<purpose::Purpose>),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Command {
@@ -47,6 +49,11 @@ impl Command {
             Self::Infer(command) => command.run()?,
             Self::Pick(command) => command.run()?,
             Self::Decide(command) => command.run()?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "riskband", &mut script);
+                files::print(|out| out.write_all(&script))?
+            }
             Self::Trail(command) => command.run()?,
             Self::Detect(command) => return command.run(),
             Self::Purpose(command) => return command.run(),

@@ -1,28 +1,30 @@
 //! `riskband serve` and `riskband worker`: starting up and stopping in order.
 
 use std::io::{IsTerminal, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use axum_server::tls_rustls::RustlsConfig;
 use clap::Args;
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use sqlx::PgPool;
+use sqlx::postgres::PgConnectOptions;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
 use crate::config::{Config, LogFormat};
+use crate::http::Door;
 use crate::service::demo::{self, Demo};
-use crate::service::{self, Service};
+use crate::service::{self, Outage, Service};
 use crate::store::private::Private;
 use crate::{http, jobs, store};
 
 /// How long requests in flight may take to finish after a signal.
 const GRACE: Duration = Duration::from_secs(15);
+const RETRY: Duration = Duration::from_millis(250);
 const LATENCY_BUCKETS: [f64; 12] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0];
 
@@ -41,7 +43,7 @@ pub struct Serve {
     /// [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
-    /// Holds the private Postgres and the first admin key
+    /// Holds the private Postgres, the spool and the first admin key
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
     #[command(flatten)]
@@ -61,7 +63,7 @@ impl Worker {
     pub fn run(self) -> Result<()> {
         let config = self.config(&[])?;
         ensure!(config.workers > 0, "a worker needs `workers` to be at least 1");
-        with_database(&config, async |_, stop| {
+        with_database(&config, false, async |_, _, stop| {
             stop.cancelled().await;
             Ok(())
         })
@@ -74,14 +76,17 @@ impl Serve {
             ("listen", self.listen.map(|address| address.to_string())),
             ("data_dir", self.data_dir),
         ])?;
-        with_database(&config, async |pool, stop| serve(&config, self.demo, pool, stop).await)
+        with_database(&config, true, async |door, pool, stop| {
+            serve(&config, self.demo, door.context("no socket")?, pool, stop).await
+        })
     }
 }
 
 /// Runs `main` and the workers on a migrated database, until `main` ends after a signal.
 fn with_database(
     config: &Config,
-    main: impl AsyncFnOnce(PgPool, CancellationToken) -> Result<()>,
+    listens: bool,
+    main: impl AsyncFnOnce(Option<&Door>, PgPool, CancellationToken) -> Result<()>,
 ) -> Result<()> {
     start_logging(config)?;
     let runtime = tokio::runtime::Runtime::new()?;
@@ -94,16 +99,19 @@ fn with_database(
             }
         };
         let result = async {
-            let pool = store::connect(options, config.database_connections)
-                .await
-                .map_err(|error| anyhow!("can't connect to Postgres: {error}"))?;
+            let tls = config.tls_certificate.as_deref().zip(config.tls_key.as_deref());
+            let (door, stop) =
+                (if listens { Some(Door::open(config.listen, tls).await?) } else { None }, stop_on_signal()?);
+            let Some(pool) = connect(config, options, door.as_ref(), &stop).await? else { return Ok(()) };
             store::migrate(&pool).await.context("can't migrate the database")?;
-            let stop = stop_on_signal()?;
             let worker =
                 jobs::Worker { pool: pool.clone(), threads: config.threads.into(), stop: stop.clone() };
             let workers: JoinSet<_> = (0..config.workers).map(|_| worker.clone().run()).collect();
-            tokio::spawn(worker.tend());
-            let result = main(pool.clone(), stop.clone()).await;
+            tokio::spawn(worker.tend(jobs::Retention {
+                decisions: config.keep_decisions_days,
+                trails: config.keep_trails_days,
+            }));
+            let result = main(door.as_ref(), pool.clone(), stop.clone()).await;
             stop.cancel();
             let _ = tokio::time::timeout(GRACE, workers.join_all()).await;
             let _ = tokio::time::timeout(Duration::from_secs(2), pool.close()).await;
@@ -118,6 +126,36 @@ fn with_database(
     // Computing that was told to stop need not be waited for.
     runtime.shutdown_background();
     result
+}
+
+/// Waits for Postgres if it is away, and says so to callers meanwhile. `None` if stopped first.
+async fn connect(
+    config: &Config,
+    options: PgConnectOptions,
+    door: Option<&Door>,
+    stop: &CancellationToken,
+) -> Result<Option<PgPool>> {
+    let attempt = async || match store::connect(options.clone(), config.database_connections).await {
+        Err(error) if store::is_passing(&error) => Ok(Err(error)),
+        other => other.map(Ok).map_err(|error| anyhow!("can't connect to Postgres: {error}")),
+    };
+    match attempt().await? {
+        Ok(pool) => return Ok(Some(pool)),
+        Err(error) => tracing::warn!(%error, "can't connect to Postgres; waiting for it"),
+    }
+    let connected = stop.child_token();
+    let wait = async {
+        let _done = connected.clone().drop_guard();
+        while stop.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_some() {
+            if let Ok(pool) = attempt().await? {
+                return Ok(Some(pool));
+            }
+        }
+        Ok(None)
+    };
+    let Some(door) = door else { return wait.await };
+    let _ = writeln!(std::io::stdout(), "Riskband is waiting for Postgres, and listening on {}", door.url);
+    Ok(tokio::try_join!(wait, door.excuse(connected.clone()))?.0)
 }
 
 fn start_logging(config: &Config) -> Result<()> {
@@ -163,20 +201,18 @@ fn plainly(error: service::Error) -> anyhow::Error {
     if let service::Error::Internal(cause) = error { cause } else { error.into() }
 }
 
-async fn serve(config: &Config, demo: bool, pool: PgPool, stop: CancellationToken) -> Result<()> {
-    let tls = match config.tls_certificate.as_ref().zip(config.tls_key.as_ref()) {
-        Some((certificate, key)) => Some(
-            RustlsConfig::from_pem_file(certificate, key)
-                .await
-                .context("can't load tls_certificate and tls_key")?,
-        ),
-        None => None,
-    };
-    let listener =
-        TcpListener::bind(config.listen).with_context(|| format!("can't listen on {}", config.listen))?;
-    listener.set_nonblocking(true)?;
-    let url = format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr()?);
-    let (metrics, service) = (start_metrics()?, Service::start(pool).await.map_err(plainly)?);
+async fn serve(
+    config: &Config,
+    demo: bool,
+    door: &Door,
+    pool: PgPool,
+    stop: CancellationToken,
+) -> Result<()> {
+    let (grace, spool_bytes) =
+        (Duration::from_secs(config.outage_seconds.into()), u64::from(config.spool_mib) << 20);
+    let (url, outage) =
+        (door.url.clone(), Outage { grace, folder: config.data_dir.join("spool"), spool_bytes });
+    let (metrics, service) = (start_metrics()?, Service::start(pool, outage).await.map_err(plainly)?);
     service.bootstrap(config.admin_key.as_deref(), &config.data_dir).await.map_err(plainly)?;
     let demo = if demo { Some(service.seed_demo().await.map_err(plainly)?) } else { None };
     // Nobody may be reading, which is no reason to stop serving.
@@ -184,26 +220,9 @@ async fn serve(config: &Config, demo: bool, pool: PgPool, stop: CancellationToke
     tracing::info!(url, "listening");
 
     let public_url = http::PublicUrl(config.public_url.as_ref().unwrap_or(&url).trim_end_matches('/').into());
-    let (handle, app) =
-        (axum_server::Handle::new(), http::router(service.clone(), metrics, public_url).into_make_service());
-    let server = axum_server::from_tcp(listener)?
-        .handle(handle.clone())
-        .acceptor(axum_server::accept::NoDelayAcceptor);
-    tokio::spawn(async move {
-        stop.cancelled().await;
-        handle.graceful_shutdown(Some(GRACE));
-    });
-    match tls {
-        Some(tls) => {
-            server
-                .map(|plain| axum_server::tls_rustls::RustlsAcceptor::new(tls).acceptor(plain))
-                .serve(app)
-                .await?
-        }
-        None => server.serve(app).await?,
-    }
+    door.serve(http::router(service.clone(), metrics, public_url), stop, GRACE).await?;
     // A review that can't be written now opens with the next equal request.
-    let _ = service.flush_reviews().await;
+    let _ = tokio::time::timeout(Duration::from_secs(1), service.flush_reviews()).await;
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::access::Client;
-use super::extract::{self, MAX_REQUESTS};
+use super::extract;
 use super::{Problem, PublicUrl, Reply, Routes, State};
 use crate::input::authzen::{Evaluation, Evaluations, Semantic};
 use crate::input::document;
@@ -35,7 +35,7 @@ async fn read(headers: &HeaderMap, body: Body) -> Reply<Bytes> {
     if !media_type.is_some_and(|own| own.trim().eq_ignore_ascii_case("application/json")) {
         return Err(Problem::new(StatusCode::BAD_REQUEST, "send the body as application/json"));
     }
-    extract::read(body, MAX_REQUESTS).await
+    extract::requests(body).await
 }
 
 #[derive(Serialize)]

@@ -6,8 +6,9 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use futures_util::{Stream, TryStreamExt};
 use serde::de::DeserializeOwned;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::admission::{DECISIONS, MAX_PAUSE, OTHERS};
 use super::{Problem, Reply};
 use crate::input::{self, document};
 use crate::service::{BodyError, Error, MAX_REFERENCE_BYTES, blocking};
@@ -15,9 +16,9 @@ use crate::service::{BodyError, Error, MAX_REFERENCE_BYTES, blocking};
 pub const MIB: usize = 1 << 20;
 /// Enough for a version with a million weights.
 pub const MAX_DOCUMENT: usize = 32 * MIB;
-pub const MAX_REQUESTS: usize = 8 * MIB;
-/// How long a client may pause while it sends a body.
-const MAX_PAUSE: Duration = Duration::from_secs(30);
+const MAX_REQUESTS: usize = 8 * MIB;
+/// The bytes a second that a body must keep to, but for one pause.
+const MIN_RATE: f64 = 4_096.0;
 
 pub struct Path<T>(pub T);
 
@@ -52,32 +53,37 @@ pub fn stream(body: Body, limit: usize) -> Result<impl Stream<Item = Result<Byte
     Ok(limited(body.into_data_stream().map_err(|_| BodyError::CutShort), limit))
 }
 
-/// The same chunks, until they pass `limit` bytes or stall.
+/// The same chunks, until they pass `limit` bytes, stall, or come too slowly for too long.
 pub fn limited(
     chunks: impl Stream<Item = Result<Bytes, BodyError>> + Unpin,
     limit: usize,
 ) -> impl Stream<Item = Result<Bytes, Error>> {
-    futures_util::stream::try_unfold((chunks, limit), move |(mut chunks, left)| async move {
-        let next = tokio::time::timeout(MAX_PAUSE, chunks.try_next())
-            .await
-            .map_err(|_| BodyError::Stalled(MAX_PAUSE.as_secs()))?;
-        let Some(chunk) = next? else { return Ok(None) };
-        let left = left.checked_sub(chunk.len()).ok_or(BodyError::TooLarge(limit / MIB))?;
-        Ok(Some((chunk, (chunks, left))))
-    })
+    futures_util::stream::try_unfold(
+        (chunks, limit, MAX_PAUSE),
+        move |(mut chunks, left, patience)| async move {
+            let (asked, next) = (Instant::now(), tokio::time::timeout(patience, chunks.try_next()).await);
+            let Some(chunk) = next.map_err(|_| BodyError::Stalled(MAX_PAUSE.as_secs()))?? else {
+                return Ok(None);
+            };
+            let left = left.checked_sub(chunk.len()).ok_or(BodyError::TooLarge(limit / MIB))?;
+            let patience = patience.saturating_sub(asked.elapsed())
+                + Duration::from_secs_f64(chunk.len() as f64 / MIN_RATE);
+            Ok(Some((chunk, (chunks, left, patience.min(MAX_PAUSE)))))
+        },
+    )
 }
 
-pub async fn gather(chunks: impl Stream<Item = Result<Bytes, Error>>, expected: usize) -> Reply<Bytes> {
-    let (mut chunks, mut bytes) = (std::pin::pin!(chunks), Vec::with_capacity(expected));
-    while let Some(chunk) = chunks.try_next().await? {
-        bytes.extend(&*chunk);
-    }
-    Ok(bytes.into())
+pub async fn gather(chunks: impl Stream<Item = Result<Bytes, Error>>) -> Reply<Bytes> {
+    OTHERS.hold(chunks).await
 }
 
 pub async fn read(body: Body, limit: usize) -> Reply<Bytes> {
-    let declared = body.size_hint().lower() as usize;
-    gather(stream(body, limit)?, declared).await
+    gather(stream(body, limit)?).await
+}
+
+/// A body of requests to decide.
+pub async fn requests(body: Body) -> Reply<Bytes> {
+    DECISIONS.hold(stream(body, MAX_REQUESTS)?).await
 }
 
 /// The request's id, which is logged as the reference of callers that have no field for one.
@@ -120,7 +126,7 @@ impl<S: Send + Sync> FromRequest<S> for Requests {
 
     async fn from_request(request: Request, _: &S) -> Reply<Self> {
         let yaml = is_type(request.headers(), "yaml");
-        let bytes = read(request.into_body(), MAX_REQUESTS).await?;
+        let bytes = requests(request.into_body()).await?;
         if !yaml {
             return Ok(Self(bytes));
         }

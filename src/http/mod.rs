@@ -1,11 +1,13 @@
 //! The HTTP API. A handler extracts, makes one call to the service, and shapes the answer.
 
 mod access;
+mod admission;
 mod audits;
 mod authzen;
 mod catalogues;
 mod console;
 mod decisions;
+mod door;
 mod entities;
 mod examples;
 mod extract;
@@ -40,6 +42,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
 
 use crate::service::Service;
+pub use door::Door;
 use problem::Problem;
 
 type Routes = OpenApiRouter<Arc<Service>>;

@@ -28,7 +28,7 @@ async fn health() -> &'static str {
     responses((status = OK, body = String))
 )]
 async fn ready(service: State) -> Reply<&'static str> {
-    service.check_ready().await?;
+    service.check_ready()?;
     Ok("ready\n")
 }
 

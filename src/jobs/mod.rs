@@ -9,6 +9,7 @@ mod notices;
 mod purpose;
 mod questions;
 mod replay;
+mod upkeep;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,11 +26,11 @@ use uuid::Uuid;
 use crate::service::{Error, Result, Work, background_on};
 use crate::store::audits::{self, Audit, NewVerdict};
 use crate::store::jobs::{self, Attempt};
-use crate::store::{traffic, trails};
+use crate::store::trails;
+pub use upkeep::Retention;
 
 /// A job that has been begun this often without an end is killing its workers.
 const MAX_ATTEMPTS: i32 = 4;
-const TEND_EVERY: Duration = Duration::from_millis(500);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug)]
@@ -82,30 +83,6 @@ impl Worker {
                 self.stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await;
             }
         }
-    }
-
-    /// Does what is due without a request, until stopped. Every process may run this.
-    pub async fn tend(self) {
-        let mut courier = notices::Courier::default();
-        while self.stop.run_until_cancelled(tokio::time::sleep(TEND_EVERY)).await.is_some() {
-            let outcomes =
-                [inference::start_due(&self.pool).await, courier.round(&self.pool).await, self.tally().await];
-            // An outage of Postgres is reported elsewhere.
-            for error in outcomes
-                .into_iter()
-                .filter_map(anyhow::Result::err)
-                .filter(|error| !error.is::<sqlx::Error>())
-            {
-                tracing::error!(error = format!("{error:#}"), "can't do what is due");
-            }
-        }
-    }
-
-    /// Catches up with the log, for a while.
-    async fn tally(&self) -> anyhow::Result<()> {
-        let started = std::time::Instant::now();
-        while traffic::tally(&self.pool).await? && started.elapsed() < TEND_EVERY {}
-        Ok(())
     }
 
     async fn attempt(&self, job: Uuid) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The stored entities, held in memory to fill in what requests leave out.
 
+use std::time::Duration;
+
 use dashmap::DashMap;
 use futures_util::TryStreamExt;
 use sqlx::PgPool;
@@ -8,6 +10,7 @@ use tokio::sync::Mutex;
 use super::Result;
 use crate::input::json::{Object, Side};
 use crate::policy::{Request, Text};
+use crate::store;
 use crate::store::entities::{self, Revised};
 
 #[derive(Default)]
@@ -19,11 +22,13 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// Loads what has changed, and nothing else.
-    pub async fn refresh(&self, pool: &PgPool) -> Result<()> {
+    /// Loads what has changed, and nothing else. `patience` is for each row.
+    pub async fn refresh(&self, pool: &PgPool, patience: Duration) -> Result<()> {
         let mut loaded = self.revision.lock().await;
         let mut changes = entities::since(pool, *loaded);
-        while let Some(Revised { kind, id, properties, revision }) = changes.try_next().await? {
+        while let Some(Revised { kind, id, properties, revision }) =
+            store::within(patience, changes.try_next()).await?
+        {
             let key = (kind.as_str().into(), id.as_str().into());
             match properties {
                 Some(properties) => _ = self.entities.insert(key, properties.into()),

@@ -72,7 +72,7 @@ impl Service {
     async fn publish_entities(&self, mut transaction: Transaction<'_, Postgres>) -> Result<()> {
         store::announce(&mut transaction).await?;
         transaction.commit().await?;
-        self.live.directory.refresh(&self.pool).await
+        self.live.refresh_entities().await
     }
 
     /// Replaces an entity's properties or, without any, deletes it.

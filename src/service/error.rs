@@ -46,7 +46,7 @@ pub enum Error {
 pub enum BodyError {
     #[error("this route takes at most {0} MiB")]
     TooLarge(usize),
-    #[error("the body stalled for {0} seconds")]
+    #[error("the body stalled, or came too slowly, for {0} seconds")]
     Stalled(u64),
     #[error("the body was cut short")]
     CutShort,
@@ -86,16 +86,13 @@ impl From<LearnError> for Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        // The classes are lost connections, conflicts of transactions, lack of resources, and shutdowns.
-        let passing = ["08", "40", "53", "57"].iter().any(|class| code.starts_with(class));
         match error {
-            _ if code == "22021" => Self::invalid("request", "text may not hold a NUL character"),
-            sqlx::Error::Io(_)
-            | sqlx::Error::Tls(_)
-            | sqlx::Error::PoolTimedOut
-            | sqlx::Error::PoolClosed => unavailable(&error),
-            _ if passing => unavailable(&error),
+            _ if crate::store::is_of(&error, &["22021"]) => {
+                Self::invalid("request", "text may not hold a NUL character")
+            }
+            // At start-up this is a wrong setting; once it has worked, it is an outage.
+            sqlx::Error::Tls(_) => unavailable(&error),
+            _ if crate::store::is_passing(&error) => unavailable(&error),
             _ => Self::Internal(error.into()),
         }
     }

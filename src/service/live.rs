@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 use tokio::sync::{Mutex, Notify};
@@ -18,6 +18,10 @@ use crate::store::{self, keys, policies, reviews, versions};
 
 /// Notifications are lost while a connection is down, so a poll stands behind them.
 const POLL: Duration = Duration::from_millis(500);
+/// A connection that was cut without a word must not hold the next refresh up for long.
+const PATIENCE: Duration = Duration::from_secs(20);
+/// For notifications, for keys and policies, and for entities.
+const CONNECTIONS: u32 = 3;
 
 pub struct LivePolicy {
     pub head: Head,
@@ -41,13 +45,16 @@ impl LivePolicy {
 /// Policies by resource type.
 pub type Governors = foldhash::HashMap<String, Arc<LivePolicy>>;
 
-#[derive(Default)]
 pub struct Live {
+    /// Its own, so that no search or upload can make keys and policies go stale.
+    pool: PgPool,
     /// By hash.
     pub keys: ArcSwap<foldhash::HashMap<Vec<u8>, Caller>>,
     pub policies: ArcSwap<HashMap<String, Arc<LivePolicy>>>,
     pub governors: ArcSwap<Governors>,
     pub directory: Directory,
+    /// When the last whole refresh began, and when the last one of entities ended.
+    refreshed: [ArcSwapOption<Instant>; 2],
     /// Rung whenever entities may have changed.
     stirred: Notify,
     /// Keeps a slow refresh from putting back what a later one replaced.
@@ -55,8 +62,33 @@ pub struct Live {
 }
 
 impl Live {
-    pub async fn refresh(&self, pool: &PgPool) -> Result<()> {
-        let _turn = self.turn.lock().await;
+    pub async fn load(pool: &PgPool) -> Result<Self> {
+        let live = Self {
+            pool: store::connect((*pool.connect_options()).clone(), CONNECTIONS).await?,
+            keys: Default::default(),
+            policies: Default::default(),
+            governors: Default::default(),
+            directory: Default::default(),
+            refreshed: Default::default(),
+            stirred: Default::default(),
+            turn: Default::default(),
+        };
+        live.refresh_entities().await?;
+        live.reload().await.map(|()| live)
+    }
+
+    pub async fn refresh(&self) -> Result<()> {
+        store::within(PATIENCE, self.reload()).await
+    }
+
+    pub async fn refresh_entities(&self) -> Result<()> {
+        self.directory.refresh(&self.pool, PATIENCE).await?;
+        self.refreshed[1].store(Some(Arc::new(Instant::now())));
+        Ok(())
+    }
+
+    async fn reload(&self) -> Result<()> {
+        let (pool, _turn, began) = (&self.pool, self.turn.lock().await, Instant::now());
         let keys =
             keys::usable(pool).await?.into_iter().map(|key| (key.hash, Caller::new(key.id, &key.roles)));
         self.keys.store(Arc::new(keys.collect()));
@@ -73,26 +105,35 @@ impl Live {
             .flat_map(|own| own.current.resource_types.iter().map(|kind| (kind.clone(), own.clone())));
         self.governors.store(Arc::new(governed.collect()));
         self.policies.store(Arc::new(policies));
+        self.refreshed[0].store(Some(Arc::new(began)));
         Ok(())
     }
 
+    pub fn age(&self) -> Duration {
+        let oldest = self.refreshed.iter().map(|time| time.load().as_deref().copied()).min().flatten();
+        oldest.map_or(Duration::MAX, |time| time.elapsed())
+    }
+
     /// Apart from the rest, since a million entities must not hold up a revoked key.
-    pub async fn follow_entities(&self, pool: &PgPool) {
+    pub async fn follow_entities(&self) {
         loop {
             self.stirred.notified().await;
-            if let Err(Error::Internal(error)) = self.directory.refresh(pool).await {
+            if let Err(Error::Internal(error)) = self.refresh_entities().await {
                 tracing::error!(%error, "can't load entities");
             }
         }
     }
 
-    pub async fn follow(&self, pool: &PgPool) {
+    pub async fn follow(&self) {
         let mut listener = None;
         loop {
             match &mut listener {
                 None => {
                     tokio::time::sleep(POLL).await;
-                    listener = store::listen(pool).await.ok();
+                    listener = tokio::time::timeout(POLL, store::listen(&self.pool))
+                        .await
+                        .ok()
+                        .and_then(std::result::Result::ok);
                 }
                 Some(connection) => {
                     if let Ok(Ok(None) | Err(_)) = tokio::time::timeout(POLL, connection.try_recv()).await {
@@ -101,7 +142,7 @@ impl Live {
                 }
             }
             self.stirred.notify_one();
-            if let Err(Error::Internal(error)) = self.refresh(pool).await {
+            if let Err(Error::Internal(error)) = self.refresh().await {
                 tracing::error!(%error, "can't load keys and policies");
             }
         }

@@ -1,54 +1,107 @@
-//! Writes decisions to the log, many to a commit, and tells each caller once its own is durable.
+//! Makes decisions durable, many to a commit, and tells each caller once its own is.
+//!
+//! They go to Postgres or, while it is away, to the spool. A row may reach both, so the spool is
+//! drained in a way that skips what the log already holds.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{PgConnection, PgPool};
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::{Instant, sleep};
 
 use super::{Error, Result};
 use crate::store::copy::Rows;
+use crate::store::spool::Spool;
 use crate::store::{self, decisions};
 
-/// How many requests may wait for the writer.
-const QUEUE: usize = 4_096;
-/// How long a request waits for a place in the queue, and how long a commit is tried for.
-const PATIENCE: Duration = Duration::from_secs(5);
-const RETRY: Duration = Duration::from_millis(100);
+/// How much may wait for the writer.
+const QUEUED_KIB: usize = 64 << 10;
+/// How long Postgres has for a commit before the spool takes over, and for a segment of the spool.
+const PATIENCE: Duration = Duration::from_secs(3);
+const DRAIN_PATIENCE: Duration = Duration::from_secs(60);
+const DRAIN_EVERY: Duration = Duration::from_millis(250);
 const PARTITION_EVERY: Duration = Duration::from_secs(3_600);
+const UNRECORDED: &str =
+    "Postgres is away and the spool is full or can't be written, so no decision can be recorded";
 
 struct Entry {
     rows: Rows,
-    /// Dropped without an answer if the commit fails.
-    committed: oneshot::Sender<()>,
+    /// Dropped without an answer if they can't be recorded.
+    recorded: oneshot::Sender<()>,
+    _room: OwnedSemaphorePermit,
 }
 
-pub struct Log(mpsc::Sender<Entry>);
+struct Shared {
+    options: PgConnectOptions,
+    spool: Mutex<Spool>,
+    /// Postgres failed a write, and has not taken one since.
+    away: AtomicBool,
+    /// The spool failed the last write.
+    stuck: AtomicBool,
+    /// Postgres is back, but lacks some of the spool.
+    draining: AtomicBool,
+}
+
+pub struct Log {
+    entries: mpsc::UnboundedSender<Entry>,
+    room: Arc<Semaphore>,
+    shared: Arc<Shared>,
+}
 
 impl Log {
-    pub async fn start(pool: &PgPool) -> Self {
-        let (sender, receiver) = mpsc::channel(QUEUE);
+    pub async fn start(pool: &PgPool, spool: Spool) -> Self {
+        let ((entries, receiver), options) = (mpsc::unbounded_channel(), (*pool.connect_options()).clone());
+        let shared = Arc::new(Shared {
+            options,
+            spool: spool.into(),
+            away: false.into(),
+            stuck: false.into(),
+            draining: false.into(),
+        });
         partition(pool).await;
-        tokio::spawn(write(receiver, (*pool.connect_options()).clone()));
-        let pool = pool.clone();
+        tokio::spawn(shared.clone().write(receiver));
+        let (pool, own) = (pool.clone(), shared.clone());
         tokio::spawn(async move {
-            while pool.close_event().do_until(sleep(PARTITION_EVERY)).await.is_ok() {
-                partition(&pool).await;
+            let mut partitioned = Instant::now();
+            while pool.close_event().do_until(sleep(DRAIN_EVERY)).await.is_ok() {
+                if let Err(error) = own.drain().await
+                    && !store::is_passing(&error)
+                {
+                    tracing::error!(%error, "can't move the spool into the decision log");
+                    sleep(PATIENCE).await;
+                }
+                if partitioned.elapsed() > PARTITION_EVERY {
+                    partitioned = Instant::now();
+                    partition(&pool).await;
+                }
             }
         });
-        Self(sender)
+        Self { entries, room: Arc::new(Semaphore::new(QUEUED_KIB)), shared }
     }
 
-    /// Returns once `rows` are committed.
+    /// Returns once `rows` are durable.
     pub async fn append(&self, rows: Rows) -> Result<()> {
         if rows.bytes() == 0 {
             return Ok(());
         }
-        let (committed, receipt) = oneshot::channel();
-        let queued = self.0.send_timeout(Entry { rows, committed }, PATIENCE).await;
-        queued.map_err(|_| Error::Unavailable("the decision log is overloaded, so no decision is given"))?;
-        receipt.await.map_err(|_| Error::Unavailable("the decision can't be recorded, so none is given"))
+        let room = self.room.clone().try_acquire_many_owned(rows.bytes().div_ceil(1_024) as u32);
+        let room =
+            room.map_err(|_| Error::Unavailable("the decision log is overloaded, so no decision is given"))?;
+        let (recorded, receipt) = oneshot::channel();
+        let _ = self.entries.send(Entry { rows, recorded, _room: room });
+        receipt.await.map_err(|_| Error::Unavailable(UNRECORDED))
+    }
+
+    /// Whether some answered decisions are not in Postgres yet.
+    pub fn is_behind(&self) -> bool {
+        [&self.shared.away, &self.shared.draining].iter().any(|flag| flag.load(Ordering::SeqCst))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.shared.stuck.load(Ordering::SeqCst) { Err(Error::Unavailable(UNRECORDED)) } else { Ok(()) }
     }
 }
 
@@ -58,44 +111,90 @@ async fn partition(pool: &PgPool) {
     }
 }
 
-/// Has a connection of its own, so that no upload or search can keep it waiting.
-async fn write(mut receiver: mpsc::Receiver<Entry>, options: PgConnectOptions) {
-    let (mut connection, mut entries) = (None, Vec::new());
-    while receiver.recv_many(&mut entries, QUEUE).await > 0 {
-        let mut rows = Rows::with_capacity(entries.iter().map(|entry| entry.rows.bytes()).sum());
-        entries.iter().for_each(|entry| rows.append(&entry.rows));
-        let started = Instant::now();
-        if timeout_at(started + PATIENCE, commit(&mut connection, &options, &rows)).await.is_ok() {
-            metrics::histogram!("riskband_log_commit_seconds").record(started.elapsed());
-            entries.drain(..).for_each(|entry| entry.committed.send(()).unwrap_or_default());
-        } else {
-            metrics::counter!("riskband_log_refused_total").increment(entries.len() as u64);
-            entries.clear();
+impl Shared {
+    async fn spool<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Spool) -> std::io::Result<T> + Send + 'static,
+    ) -> std::io::Result<T> {
+        let own = self.clone();
+        tokio::task::spawn_blocking(move || {
+            work(&mut own.spool.lock().unwrap_or_else(PoisonError::into_inner))
+        })
+        .await?
+    }
+
+    /// The connection is put back only if it is known to be sound.
+    async fn commit(&self, kept: &mut Option<PgConnection>, rows: &Rows) -> store::Result<()> {
+        // A kept connection may have been cut long ago, which is no outage.
+        if let Some(mut connection) = kept.take()
+            && decisions::append(&mut connection, rows).await.is_ok()
+        {
+            *kept = Some(connection);
+            return Ok(());
+        }
+        let mut connection = store::connect_one(&self.options).await?;
+        decisions::append_again(&mut connection, rows).await?;
+        *kept = Some(connection);
+        Ok(())
+    }
+
+    /// Has a connection of its own, so that no upload or search can keep it waiting.
+    async fn write(self: Arc<Self>, mut receiver: mpsc::UnboundedReceiver<Entry>) {
+        let (mut connection, mut entries) = (None, Vec::new());
+        while receiver.recv_many(&mut entries, usize::MAX).await > 0 {
+            let (mut rows, started) =
+                (Rows::with_capacity(entries.iter().map(|entry| entry.rows.bytes()).sum()), Instant::now());
+            entries.iter().for_each(|entry| rows.append(&entry.rows));
+            let mut recorded = !self.away.load(Ordering::SeqCst);
+            if recorded && let Err(error) = store::within(PATIENCE, self.commit(&mut connection, &rows)).await
+            {
+                tracing::warn!(%error, "can't write to the decision log; spooling until Postgres is back");
+                self.away.store(true, Ordering::SeqCst);
+                recorded = false;
+            }
+            if !recorded {
+                let spooled = self.spool(move |spool| spool.append(&rows)).await;
+                recorded = spooled.is_ok();
+                if let (false, Err(error)) = (self.stuck.swap(!recorded, Ordering::SeqCst), spooled) {
+                    tracing::error!(%error, "can't write to the spool, so decisions are refused");
+                }
+            }
+            if recorded {
+                metrics::histogram!("riskband_log_commit_seconds").record(started.elapsed());
+                entries.drain(..).for_each(|entry| entry.recorded.send(()).unwrap_or_default());
+            } else {
+                metrics::counter!("riskband_log_refused_total").increment(entries.len() as u64);
+                entries.clear();
+            }
         }
     }
-}
 
-/// Tries until it works. The connection is put back only if it is known to be sound.
-async fn commit(kept: &mut Option<PgConnection>, options: &PgConnectOptions, rows: &Rows) {
-    let mut first = true;
-    loop {
-        let attempt = async {
-            let mut connection = match kept.take() {
-                Some(connection) => connection,
-                None => store::connect_one(options).await?,
-            };
-            if first {
-                decisions::append(&mut connection, rows).await?
-            } else {
-                decisions::append_again(&mut connection, rows).await?
-            }
-            store::Result::Ok(connection)
-        };
-        match attempt.await {
-            Ok(connection) => return *kept = Some(connection),
-            Err(error) if first => tracing::warn!(%error, "can't write to the decision log; trying again"),
-            _ => sleep(RETRY).await,
+    /// Moves the spool into Postgres, if that takes writes.
+    async fn drain(self: &Arc<Self>) -> store::Result<()> {
+        let waiting = self.spool(|spool| Ok(spool.bytes())).await?;
+        metrics::gauge!("riskband_spool_bytes").set(waiting as f64);
+        if waiting == 0
+            && ![&self.away, &self.stuck, &self.draining].iter().any(|flag| flag.load(Ordering::SeqCst))
+        {
+            return Ok(());
         }
-        first = false;
+        let (mut connection, none) = (store::connect_one(&self.options).await?, Rows::default());
+        loop {
+            let mut segment = self.spool(Spool::take).await?;
+            let written =
+                decisions::append_again(&mut connection, segment.as_ref().map_or(&none, |own| &own.rows));
+            match (store::within(DRAIN_PATIENCE, written).await, &mut segment) {
+                // It must not hold up the others for ever.
+                (Err(error), Some(segment)) if store::is_bad_data(&error) => segment.damaged = true,
+                (outcome, _) => outcome?,
+            }
+            self.draining.store(segment.is_some(), Ordering::SeqCst);
+            self.stuck.store(false, Ordering::SeqCst);
+            if self.away.swap(false, Ordering::SeqCst) {
+                tracing::info!("Postgres takes decisions again");
+            }
+            let Some(segment) = segment else { return Ok(()) };
+            segment.finish()?;
+        }
     }
 }

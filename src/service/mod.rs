@@ -57,6 +57,7 @@ pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
 pub use webhooks::{NewWebhook, Subscribed};
 
+use crate::store::spool::Spool;
 use crate::store::{self, Page, Paging, changes};
 
 /// Reading an upload takes memory and a connection, so only this many are read at once.
@@ -64,9 +65,17 @@ const UPLOADS: usize = 2;
 /// Long work yields to live decisions.
 const NICENESS: i32 = 15;
 const MAX_COMMENT_BYTES: usize = 10_000;
-const READY_WITHIN: Duration = Duration::from_secs(2);
+
+/// How decisions go on while Postgres is away.
+pub struct Outage {
+    pub grace: Duration,
+    /// Holds a spool for each database.
+    pub folder: std::path::PathBuf,
+    pub spool_bytes: u64,
+}
 
 pub struct Service {
+    grace: Duration,
     pool: PgPool,
     live: live::Live,
     log: log::Log,
@@ -78,36 +87,44 @@ pub struct Service {
 
 impl Service {
     /// Needs a migrated database. Keeps itself up to date until the pool is closed.
-    pub async fn start(pool: PgPool) -> Result<Arc<Self>> {
-        let log = log::Log::start(&pool).await;
+    pub async fn start(pool: PgPool, Outage { grace, folder, spool_bytes }: Outage) -> Result<Arc<Self>> {
+        let log = log::Log::start(
+            &pool,
+            Spool::new(folder.join(store::installation(&pool).await?.to_string()), spool_bytes),
+        )
+        .await;
         let service = Arc::new(Self {
+            grace,
+            live: live::Live::load(&pool).await?,
             pool,
-            live: live::Live::default(),
             log,
             queue: Default::default(),
             entity_turn: Default::default(),
             uploads: Semaphore::new(UPLOADS),
         });
-        service.live.refresh(&service.pool).await?;
-        service.live.directory.refresh(&service.pool).await?;
         service.queue.recount(&service.pool).await?;
         let follower = service.clone();
         tokio::spawn(async move {
-            let Self { pool, live, queue, .. } = &*follower;
+            let Self { pool, live, queue, log, .. } = &*follower;
             pool.close_event()
-                .do_until(async {
-                    tokio::join!(live.follow(pool), live.follow_entities(pool), queue.run(pool))
-                })
+                .do_until(async { tokio::join!(live.follow(), live.follow_entities(), queue.run(pool, log)) })
                 .await
         });
         Ok(service)
     }
 
-    pub async fn check_ready(&self) -> Result<()> {
-        match tokio::time::timeout(READY_WITHIN, store::ping(&self.pool)).await {
-            Ok(Ok(())) => Ok(()),
-            _ => Err(Error::Unavailable("Postgres does not answer, so decisions can't be recorded")),
+    /// Keys and policies that are too old may be revoked or replaced by now.
+    fn check_fresh(&self) -> Result<()> {
+        match self.live.age() <= self.grace {
+            true => Ok(()),
+            false => Err(Error::Unavailable(
+                "Postgres has been away for longer than outage_seconds, so keys and policies may be out of date",
+            )),
         }
+    }
+
+    pub fn check_ready(&self) -> Result<()> {
+        self.check_fresh().and_then(|()| self.log.check())
     }
 
     pub async fn changes(&self, paging: Paging<i64>) -> Result<Page<changes::Change>> {
@@ -118,7 +135,7 @@ impl Service {
     async fn publish(&self, mut transaction: Transaction<'_, Postgres>) -> Result<()> {
         store::announce(&mut transaction).await?;
         transaction.commit().await?;
-        self.live.refresh(&self.pool).await
+        self.live.refresh().await
     }
 }
 

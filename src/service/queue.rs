@@ -12,6 +12,7 @@ use sqlx::PgPool;
 use uuid::Uuid;
 
 use super::Result;
+use super::log::Log;
 use crate::store::reviews::{self, Wish};
 
 /// How long a review may wait to be written.
@@ -66,8 +67,12 @@ impl Queue {
     }
 
     /// Writes what is waiting, and keeps it if that fails. The future must be run to its end.
-    pub async fn flush(&self, pool: &PgPool) -> Result<()> {
+    pub async fn flush(&self, pool: &PgPool, log: &Log) -> Result<()> {
         let _turn = self.turn.lock().await;
+        // A review is made from its decision's row.
+        if log.is_behind() {
+            return Ok(());
+        }
         let (keys, wishes): (Vec<_>, Vec<_>) =
             self.known().waiting.drain(..).map(|((_, key), wish)| (key, wish)).collect();
         if wishes.is_empty() {
@@ -102,10 +107,11 @@ impl Queue {
         Ok(())
     }
 
-    pub async fn run(&self, pool: &PgPool) {
+    pub async fn run(&self, pool: &PgPool, log: &Log) {
         for round in (0..RECOUNT).cycle() {
             tokio::time::sleep(DELAY).await;
-            let done = async { if round == 0 { self.recount(pool).await } else { self.flush(pool).await } };
+            let done =
+                async { if round == 0 { self.recount(pool).await } else { self.flush(pool, log).await } };
             if let Err(super::Error::Internal(error)) = done.await {
                 tracing::error!(%error, "can't write reviews");
             }

@@ -98,7 +98,7 @@ impl Service {
     /// Writes the reviews that this process still holds, even if the caller gives up.
     pub async fn flush_reviews(self: &Arc<Self>) -> Result<()> {
         let service = self.clone();
-        tokio::spawn(async move { service.queue.flush(&service.pool).await })
+        tokio::spawn(async move { service.queue.flush(&service.pool, &service.log).await })
             .await
             .map_err(|error| Error::Internal(error.into()))?
     }

@@ -154,6 +154,7 @@ impl<'a> Round<'a> {
     }
 
     pub async fn commit(self) -> Result<()> {
+        self.service.check_fresh()?;
         self.service.log.append(self.rows).await?;
         if !self.wishes.is_empty() {
             self.service.queue.add(self.wishes.into_iter().map(|wish| (self.caller.id, wish)));

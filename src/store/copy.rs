@@ -16,7 +16,17 @@ const CHUNK_BYTES: usize = 1 << 20;
 #[derive(Debug, Default)]
 pub struct Rows(Vec<u8>);
 
+impl From<Vec<u8>> for Rows {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+}
+
 impl Rows {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
     pub fn with_capacity(bytes: usize) -> Self {
         Self(Vec::with_capacity(bytes))
     }

@@ -131,9 +131,12 @@ pub async fn append_again(connection: &mut PgConnection, rows: &Rows) -> Result<
         .execute(&mut *transaction)
         .await?;
     rows.copy(&mut transaction, "copy staged from stdin (format binary)").await?;
-    sqlx::raw_sql("insert into decisions select * from staged on conflict do nothing")
-        .execute(&mut *transaction)
-        .await?;
+    // Rows that come later than the tally has got are counted here.
+    let insert = "with added as (insert into decisions select * from staged on conflict do nothing returning id, time, effect)
+        insert into traffic select date_bin('1 hour', time, 'epoch'), effect, count(*)
+        from added where id < first_id(now() - interval '20 seconds') and id <= (select through from tallied for share) group by 1, 2
+        on conflict (hour, effect) do update set count = traffic.count + excluded.count";
+    sqlx::raw_sql(insert).execute(&mut *transaction).await?;
     transaction.commit().await
 }
 

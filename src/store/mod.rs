@@ -15,8 +15,10 @@ pub mod models;
 pub mod policies;
 pub mod private;
 pub mod relearning;
+pub mod retention;
 pub mod reviews;
 pub mod sessions;
+pub mod spool;
 pub mod traffic;
 pub mod trails;
 pub mod verdicts;
@@ -49,10 +51,19 @@ pub async fn connect(options: PgConnectOptions, connections: u32) -> Result<PgPo
 }
 
 pub async fn connect_one(options: &PgConnectOptions) -> Result<PgConnection> {
-    let connecting = tokio::time::timeout(CONNECT_TIMEOUT, PgConnection::connect_with(options));
-    let mut connection = connecting.await.map_err(std::io::Error::from)??;
-    prepare(&mut connection).await?;
-    Ok(connection)
+    let connecting = async {
+        let mut connection = PgConnection::connect_with(options).await?;
+        prepare(&mut connection).await.map(|()| connection)
+    };
+    within(CONNECT_TIMEOUT, connecting).await
+}
+
+/// A connection may be cut without a word, and Postgres's own deadline can't tell of that.
+pub async fn within<T, E: From<sqlx::Error>>(
+    patience: Duration,
+    work: impl Future<Output = std::result::Result<T, E>>,
+) -> std::result::Result<T, E> {
+    tokio::time::timeout(patience, work).await.map_err(|late| sqlx::Error::Io(late.into()))?
 }
 
 /// Gives every statement a deadline, and makes a commit durable whatever the server's default.
@@ -90,8 +101,27 @@ pub async fn listen(pool: &PgPool) -> Result<PgListener> {
     Ok(listener)
 }
 
-pub async fn ping(pool: &PgPool) -> Result<()> {
-    pool.acquire().await?.ping().await
+/// What tells this database from any other.
+pub async fn installation(pool: &PgPool) -> Result<Uuid> {
+    sqlx::query_scalar!("select id from installation").fetch_one(pool).await
+}
+
+/// Whether its SQLSTATE starts with one of `classes`.
+pub fn is_of(error: &sqlx::Error, classes: &[&str]) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+    classes.iter().any(|class| code.starts_with(class))
+}
+
+/// Whether the values themselves were refused, or broke a constraint.
+pub fn is_bad_data(error: &sqlx::Error) -> bool {
+    is_of(error, &["22", "23"])
+}
+
+/// Whether trying again later may work.
+pub fn is_passing(error: &sqlx::Error) -> bool {
+    // The classes are lost connections, conflicts of transactions, lack of resources, and shutdowns.
+    is_of(error, &["08", "40", "53", "57"])
+        || matches!(error, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed)
 }
 
 /// How many items a page holds.

@@ -92,6 +92,8 @@ impl Private {
         );
         if !cluster.data.exists() {
             cluster.initialise().await?;
+        } else if cluster.data.join("backup_label").exists() {
+            cluster.adopt().context("can't take the restored backup over")?;
         }
 
         let elsewhere = (cluster.data.as_os_str().len() > MAX_SOCKET_FOLDER)
@@ -107,7 +109,8 @@ impl Private {
             .ssl_mode(sqlx::postgres::PgSslMode::Disable);
         let (stop, (ended, exits)) = (CancellationToken::new(), watch::channel(0));
         let supervisor = tokio::spawn(cluster.clone().supervise(socket.clone(), stop.clone(), ended));
-        while super::connect_one(&options).await.is_err() {
+        while let Err(error) = super::connect_one(&options).await {
+            ensure!(super::is_passing(&error), "the private Postgres refuses the service: {error}");
             if *exits.borrow() >= MAX_FAILED_STARTS {
                 let log = fs::read_to_string(&cluster.log).unwrap_or_default();
                 bail!(
@@ -150,6 +153,16 @@ impl Cluster {
         self.user.iter().try_for_each(|user| {
             std::os::unix::fs::chown(folder, Some(user.uid.as_raw()), Some(user.gid.as_raw()))
         })
+    }
+
+    /// A copy by `pg_basebackup` belongs to whoever made it, and holds the original's socket lock.
+    fn adopt(&self) -> std::io::Result<()> {
+        let _ = fs::remove_file(self.data.join(".s.PGSQL.5432.lock"));
+        let Some(user) = &self.user else { return Ok(()) };
+        let give = |entry: Result<walkdir::DirEntry, walkdir::Error>| {
+            std::os::unix::fs::lchown(entry?.path(), Some(user.uid.as_raw()), Some(user.gid.as_raw()))
+        };
+        walkdir::WalkDir::new(&self.data).into_iter().try_for_each(give)
     }
 
     /// Works in a folder beside the real one, so that an interrupted start leaves no half cluster.

@@ -3,6 +3,7 @@
 
 mod catalogues;
 mod detection;
+mod fuzz;
 mod language;
 mod learner;
 mod properties;

@@ -245,6 +245,18 @@ impl Server {
         format!("postgres:///postgres?user=riskband&host={}", self.data().join("postgres").display())
     }
 
+    pub fn sql(&self, statement: &str) {
+        assert!(
+            Command::new("psql")
+                .args([&self.database_url(), "-c", statement])
+                .output()
+                .unwrap()
+                .status
+                .success(),
+            "{statement}"
+        );
+    }
+
     /// Whether it ended well.
     pub fn stop(&mut self, with: Signal) -> bool {
         if self.child.try_wait().unwrap().is_none() {

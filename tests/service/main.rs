@@ -12,6 +12,7 @@ mod gateways;
 mod harness;
 mod inferences;
 mod keys;
+mod limits;
 mod operations;
 mod policies;
 mod purposes;

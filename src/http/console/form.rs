@@ -158,7 +158,7 @@ impl Upload {
         let name = field.name().unwrap_or_default().to_owned();
         fields.0.push((
             name,
-            String::from_utf8_lossy(&extract::gather(chunks(field, MAX_FIELD), 0).await?).into_owned(),
+            String::from_utf8_lossy(&extract::gather(chunks(field, MAX_FIELD)).await?).into_owned(),
         ));
         Ok(Some(None))
     }
@@ -168,7 +168,7 @@ impl Upload {
         let mut fields = Fields::default();
         while let Some(part) = self.next(&mut fields).await? {
             if let Some(file) = part {
-                return Ok((fields, extract::gather(chunks(file, limit), 0).await?));
+                return Ok((fields, extract::gather(chunks(file, limit)).await?));
             }
         }
         Err(malformed("choose a file"))

@@ -8,6 +8,7 @@ mod event;
 mod fhir;
 mod format;
 mod frame;
+mod gzip;
 mod json;
 mod linux;
 mod options;
@@ -151,11 +152,8 @@ impl<'a> Reader<'a> {
         let unreadable =
             |error: std::io::Error| fail(InputError::new(format!("can't be read to its end: {error}")));
         let (magic, bytes) = peek(bytes, 2).map_err(unreadable)?;
-        let bytes: Box<dyn Read> = if magic == [0x1f, 0x8b] {
-            Box::new(flate2::read::MultiGzDecoder::new(bytes))
-        } else {
-            Box::new(bytes)
-        };
+        let bytes: Box<dyn Read> =
+            if magic == [0x1f, 0x8b] { Box::new(gzip::Unpacked::new(bytes)) } else { Box::new(bytes) };
         let (head, text) = peek(decoded(bytes), HEAD_BYTES).map_err(unreadable)?;
         let head = String::from_utf8_lossy(&head);
         if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {

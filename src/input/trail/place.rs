@@ -123,7 +123,7 @@ impl Finder {
 
     fn find<'e>(&self, entry: &'e Entry, event: &Event<'e>, joint: &str) -> Option<Cow<'e, str>> {
         let join = |parts: Vec<Cow<'e, str>>| {
-            parts.iter().all(|part| !part.is_empty()).then(|| parts.join(joint).into())
+            (!parts.is_empty() && parts.iter().all(|part| !part.is_empty())).then(|| parts.join(joint).into())
         };
         match (self, &entry.body) {
             (Self::Cells(columns), Body::Row(cells)) => {

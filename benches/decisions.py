@@ -1,0 +1,118 @@
+"""Decisions under load, beside Open Policy Agent. Needs wrk, and opa on the PATH.
+
+decisions.py RISKBAND [opa] [batches] [busy] [steady]
+"""
+
+import json
+import math
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from service import ROOT, Service, running
+
+ROUTE = "/v1/policies/mls/decisions"
+LEVELS = [{"sl": sl, "ol": ol} for sl in range(10) for ol in range(10)]
+REQUESTS = [{"attributes": levels} for levels in LEVELS]
+DEFINITION, VERSION = ((ROOT / f"policies/fuzzy-mls/{name}.yaml").read_bytes() for name in ("definition", "version"))
+
+
+def band(sl: int, ol: int) -> int:
+    temptation = 10 ** (ol - sl) / (11 - ol)
+    return min(max(math.floor(math.log10(10**ol / (1 + math.exp(-3 * (temptation - 4)))) + 1e-9), 0), 9)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of the process and all below it, which for Riskband includes Postgres."""
+    process = Path(f"/proc/{pid}")
+    ticks = sum(map(int, (process / "stat").read_text().rsplit(")")[-1].split()[11:15]))
+    children = [int(child) for own in process.glob("task/*/children") for child in own.read_text().split()]
+    return ticks / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+
+
+@contextmanager
+def running_opa(folder: Path) -> Iterator[Service]:
+    """Rego has no exp, so OPA gets its best case: a table of the answers."""
+    (folder / "table.json").write_text(json.dumps({"bands": [[band(sl, ol) for ol in range(10)] for sl in range(10)]}))
+    (folder / "mls.rego").write_text("package mls\n\nband := data.bands[input.sl][input.ol]\n")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = f"opa run --server --addr {address} --skip-version-check --log-level error"
+    command += " --set decision_logs.console=true table.json mls.rego"
+    with (folder / "opa.log").open("w") as log:
+        process = subprocess.Popen(command.split(), cwd=folder, env=os.environ | {"GOGC": "800"}, stderr=log)
+        try:
+            time.sleep(2)
+            yield Service(f"http://{address}", process.pid, folder)
+        finally:
+            process.terminate()
+            process.wait()
+
+
+def opa(service: Service) -> None:
+    with running_opa(service.folder) as peer:
+        for levels in LEVELS:
+            ours = service.call("POST", ROUTE, {"attributes": levels})["band"]
+            assert ours == peer.call("POST", "/v0/data/mls/band", levels) == band(**levels), levels
+
+        def measure(side: Service) -> tuple[float, ...]:
+            before = cpu_seconds(side.pid)
+            load = side.load(ROUTE, REQUESTS) if side is service else side.load("/v0/data/mls/band", LEVELS)
+            spent = cpu_seconds(side.pid) - before
+            return load.rate, load.p50_ms, load.p99_ms, 1e6 * spent / load.requests, side.mib()
+
+        rounds = [(measure(service), measure(peer)) for _ in range(3)]
+        assert (service.folder / "opa.log").stat().st_size > 1_000_000, "OPA logged nothing"
+    print("          a second  p50 ms  p99 ms  CPU µs  peak MiB")
+    for name, runs in zip(("Riskband", "OPA"), zip(*rounds, strict=True), strict=True):
+        medians = (statistics.median(column) for column in zip(*runs, strict=True))
+        print("{:9} {:8.0f} {:7.2f} {:7.2f} {:7.0f} {:9.0f}".format(name, *medians))
+
+
+def batches(service: Service) -> None:
+    rate = statistics.median(service.load(f"{ROUTE}/batch", [{"requests": REQUESTS}], 5).rate for _ in range(3))
+    print(f"batches of {len(REQUESTS)}: {rate * len(REQUESTS):.0f} decisions a second, {service.mib()} MiB")
+
+
+def busy(service: Service) -> None:
+    """p99 at about a quarter of full load, before and during an inference that would take an hour."""
+    full = service.load(ROUTE, REQUESTS, 4).rate
+    pause = round(64_000 / (full / 4) - 1)
+    calm = service.load(ROUTE, REQUESTS, pause_ms=pause)
+    service.call("PUT", "/v1/policies/t", (ROOT / "examples/tickets.yaml").read_bytes())
+    service.call("POST", "/v1/policies/t/examples", (ROOT / "examples/tickets.csv").read_bytes())
+    job = service.call("POST", "/v1/policies/t/inferences", {"preset": "paper", "seconds": 3_600})
+    time.sleep(1)
+    during = service.load(ROUTE, REQUESTS, pause_ms=pause)
+    assert service.call("GET", f"/v1/jobs/{job['id']}")["state"] == "running"
+    for name, load in ("calm", calm), ("during an inference", during):
+        print(f"{name}: {load.rate / full:.0%} of full load, p99 {load.p99_ms:.2f} ms")
+
+
+def steady(service: Service) -> None:
+    """Memory over ten minutes of full load, with a new version activated every second."""
+    sizes = []
+    with ThreadPoolExecutor() as pool:
+        load = pool.submit(service.load, ROUTE, REQUESTS, 600)
+        while not load.done():
+            version = service.call("POST", "/v1/policies/mls/versions", VERSION)["version"]
+            service.call("PUT", "/v1/policies/mls/active", {"version": version})
+            sizes.append(service.mib("VmRSS"))
+            time.sleep(1 - time.time() % 1)
+    print(f"{load.result().requests} decisions, {len(sizes)} activations; peak {service.mib()} MiB")
+    print("MiB, minute by minute:", *sizes[59::60], sizes[-1])
+
+
+if __name__ == "__main__":
+    for part in opa, batches, busy, steady:
+        if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            with running(sys.argv[1]) as own:
+                own.serve("mls", DEFINITION, VERSION)
+                part(own)
