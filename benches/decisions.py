@@ -26,7 +26,7 @@ DEFINITION, VERSION = ((ROOT / f"policies/fuzzy-mls/{name}.yaml").read_bytes() f
 
 def band(sl: int, ol: int) -> int:
     temptation = 10 ** (ol - sl) / (11 - ol)
-    return min(max(math.floor(math.log10(10**ol / (1 + math.exp(-3 * (temptation - 4)))) + 1e-9), 0), 9)
+    return min(max(math.floor(math.log10(10**ol / (1 + math.exp(-3 * (temptation - 4))))), 0), 9)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -63,6 +63,7 @@ def opa(service: Service) -> None:
             assert ours == peer.call("POST", "/v0/data/mls/band", levels) == band(**levels), levels
 
         def measure(side: Service) -> tuple[float, ...]:
+            os.sync()  # Writing back one side's log must not fall into the other's turn.
             before = cpu_seconds(side.pid)
             load = side.load(ROUTE, REQUESTS) if side is service else side.load("/v0/data/mls/band", LEVELS)
             spent = cpu_seconds(side.pid) - before
@@ -86,8 +87,9 @@ def busy(service: Service) -> None:
     full = service.load(ROUTE, REQUESTS, 4).rate
     pause = round(64_000 / (full / 4) - 1)
     calm = service.load(ROUTE, REQUESTS, pause_ms=pause)
-    service.call("PUT", "/v1/policies/t", (ROOT / "examples/tickets.yaml").read_bytes())
-    service.call("POST", "/v1/policies/t/examples", (ROOT / "examples/tickets.csv").read_bytes())
+    service.call("PUT", "/v1/policies/t", DEFINITION)
+    unlearnable = "".join(f"{own['sl']},{own['ol']},{row * row % 7}\n" for row, own in enumerate(LEVELS))
+    service.call("POST", "/v1/policies/t/examples", f"sl,ol,band\n{unlearnable}".encode())
     job = service.call("POST", "/v1/policies/t/inferences", {"preset": "paper", "seconds": 3_600})
     time.sleep(1)
     during = service.load(ROUTE, REQUESTS, pause_ms=pause)

@@ -32,7 +32,10 @@ class Service:
 
     def call(self, method: str, path: str, body: Any = None) -> Any:
         data = body if isinstance(body, bytes) or body is None else json.dumps(body).encode()
-        headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/json"}
+        headers = {
+            "Authorization": f"Bearer {KEY}",
+            "Content-Type": "text/plain" if data is body else "application/json",
+        }
         with urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers, method=method)) as answer:
             return json.load(answer)
 

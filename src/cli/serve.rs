@@ -89,7 +89,13 @@ fn with_database(
     main: impl AsyncFnOnce(Option<&Door>, PgPool, CancellationToken) -> Result<()>,
 ) -> Result<()> {
     start_logging(config)?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    // A private Postgres needs its share of the cores; threads that wait for one only wake each other.
+    let (cores, sharers) =
+        (std::thread::available_parallelism()?.get(), if config.database_url.is_none() { 2 } else { 1 });
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.div_ceil(sharers))
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         let (options, private) = match &config.database_url {
             Some(url) => (url.parse().context("DATABASE_URL")?, None),

@@ -9,6 +9,7 @@ use rsigma_parser::{
     SigmaCollection, WindowMode,
 };
 use serde::Deserialize;
+use serde_saphyr::granit_parser::{ErrorKind, Parser};
 
 use super::catalogue::{About, Attack, Catalogue, CatalogueError, Level, Measure, Need, Row, Span};
 use super::matcher::Matcher;
@@ -84,7 +85,18 @@ fn check_keys(text: &str) -> Result<(), CatalogueError> {
     Ok(())
 }
 
+/// Sigma's YAML parser takes time in the square of the depth before it refuses; this one stops at once.
+fn check_depth(text: &str) -> Result<(), CatalogueError> {
+    match Parser::new_from_str(text).find_map(Result::err) {
+        Some(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+            Err(CatalogueError::Whole(format!("the YAML is nested too deeply: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub fn read(text: &str) -> Result<Catalogue, CatalogueError> {
+    check_depth(text)?;
     let collection =
         rsigma_parser::parse_sigma_yaml(text).map_err(|error| CatalogueError::Whole(error.to_string()))?;
     if let Some(error) = collection.errors.first() {

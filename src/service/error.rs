@@ -99,6 +99,9 @@ impl From<sqlx::Error> for Error {
 }
 
 fn unavailable(error: &sqlx::Error) -> Error {
-    tracing::warn!(%error, "Postgres is unavailable");
+    // The pool is closed only while stopping.
+    if !matches!(error, sqlx::Error::PoolClosed) {
+        tracing::warn!(%error, "Postgres is unavailable");
+    }
     Error::Unavailable("Postgres is unavailable")
 }

@@ -174,6 +174,7 @@ fn each_stated_limit_refuses_what_is_past_it() {
             );
         }
     }
+    send(server.request("PUT", "/v1/catalogues/c").body(deep("{a: ", "}"))).refused(422, "nested too deeply");
     assert_eq!(server.decide("docs", request(json!({})))["effect"], "allow");
 }
 
