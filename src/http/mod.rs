@@ -36,7 +36,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::request_id::{MakeRequestUuid, PropagateRequestIdLayer, SetRequestIdLayer};
 use tower_http::set_header::SetResponseHeaderLayer;
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Components, Content, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa::{Modify, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::SwaggerUi;
@@ -91,7 +91,9 @@ struct Api;
 impl Modify for Api {
     fn modify(&self, api: &mut utoipa::openapi::OpenApi) {
         let scheme = SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build());
-        api.components.get_or_insert_default().add_security_scheme("key", scheme);
+        let components = api.components.get_or_insert_default();
+        components.add_security_scheme("key", scheme);
+        open_parts(components);
         let problem = ResponseBuilder::new()
             .description("An RFC 9457 problem document")
             .content(problem::MEDIA_TYPE, Content::new(Some(Ref::from_schema_name("Problem"))))
@@ -102,6 +104,22 @@ impl Modify for Api {
             {
                 operation.responses.responses.insert("default".to_owned(), problem.clone().into());
             }
+        }
+    }
+}
+
+/// A type that is flattened into another must let that one's fields pass.
+fn open_parts(components: &mut Components) {
+    let parts = components.schemas.values().flat_map(|schema| match schema {
+        RefOr::T(Schema::AllOf(whole)) => whole.items.clone(),
+        _ => Vec::new(),
+    });
+    for part in parts.collect::<Vec<_>>() {
+        if let RefOr::Ref(part) = part
+            && let Some((_, name)) = part.ref_location.rsplit_once('/')
+            && let Some(RefOr::T(Schema::Object(object))) = components.schemas.get_mut(name)
+        {
+            object.additional_properties = None;
         }
     }
 }

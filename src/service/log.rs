@@ -153,6 +153,7 @@ impl Shared {
                 recorded = false;
             }
             if !recorded {
+                metrics::gauge!("riskband_spool_bytes").increment(rows.bytes() as f64);
                 let spooled = self.spool(move |spool| spool.append(&rows)).await;
                 recorded = spooled.is_ok();
                 if let (false, Err(error)) = (self.stuck.swap(!recorded, Ordering::SeqCst), spooled) {

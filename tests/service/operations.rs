@@ -35,6 +35,12 @@ fn every_reference_in_the_api_document_resolves() {
     for reference in text.split("\"$ref\":\"#").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(api.pointer(reference).is_some(), "{reference}");
     }
+    let wholes =
+        api["components"]["schemas"].as_object().unwrap().values().filter_map(|own| own["allOf"].as_array());
+    for part in wholes.flatten() {
+        let schema = part["$ref"].as_str().and_then(|reference| api.pointer(&reference[1..])).unwrap_or(part);
+        assert_ne!(schema["additionalProperties"], false, "{part}");
+    }
 }
 
 #[test]
