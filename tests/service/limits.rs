@@ -195,9 +195,12 @@ fn overload_is_refused_with_retry_after_and_slow_clients_time_out() {
         Some(begin(&server, "POST /v1/policies/docs/decisions", 8 << 20))
             .filter(|mut stream| stream.write_all(&almost).is_ok())
     };
-    let hogs = (0..8).filter_map(|_| hog()).collect_vec();
+    let mut hogs = (0..7).filter_map(|_| hog()).collect_vec();
     let large = json!({"attributes": request(json!({})), "padding": " ".repeat(30_000)});
     let refused = eventually("overload", || {
+        // A probe that overtakes a hog's last bytes gets the hog refused instead.
+        hogs.extend(hog());
+        std::thread::sleep(Duration::from_millis(300));
         Some(server.post("/v1/policies/docs/decisions", large.clone())).filter(|reply| reply.status != 200)
     });
     assert_eq!((refused.status, refused.headers["retry-after"].to_str().unwrap()), (503, "1"));

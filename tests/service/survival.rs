@@ -134,13 +134,13 @@ fn decisions_go_on_without_postgres_and_reach_the_log_once_even_across_a_kill() 
 #[test]
 fn a_review_that_is_opened_without_postgres_waits_for_its_decision() {
     let mut owner = defined();
-    owner.serve("docs", SOURCE);
+    owner.serve("docs", &format!("expect subject.team in [\"red\"]\n{SOURCE}"));
     let server = replica(&owner, &[]);
     owner.stop(Signal::KILL);
     eventually("the outage", || {
         (ask(&server).status == 200 && server.log().contains("spooling")).then_some(())
     });
-    let doubt = server.decide("docs", request(json!({"subject.clearance": 11})));
+    let doubt = server.decide("docs", request(json!({"subject.team": "green"})));
     owner.restart(|_| {});
     eventually("the review", || {
         (server.get(&format!("/v1/reviews/{}", doubt["review"].as_str().unwrap())).status == 200)
