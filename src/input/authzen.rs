@@ -119,6 +119,13 @@ impl Complete<'_> {
         json::word(self.identities[0].1).unwrap_or_default()
     }
 
+    /// About how much text [`request`](Self::request) reads.
+    pub fn bytes(&self) -> usize {
+        let properties = self.properties.iter().flat_map(|(_, own)| *own).flat_map(|own| &own.0);
+        let identities = self.identities.iter().map(|(_, raw)| raw.get().len());
+        properties.map(|(key, raw)| key.len() + raw.get().len() + 4).chain(identities).sum()
+    }
+
     /// The types of obligation that the caller says it can carry out. Anything but a list of them says none.
     pub fn supported_obligations(&self) -> Vec<Text> {
         let listed = self.properties[0]

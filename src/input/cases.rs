@@ -8,11 +8,10 @@ use itertools::Itertools;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::json::Word;
 use super::names::Names;
 use super::time::Moment;
 use super::trail::{Input, Phase, Placer, StepColumns, Trail, TrailError};
-use crate::policy::Text;
+use crate::policy::{Text, Word};
 
 /// Each takes about 64 bytes of memory.
 const MAX_STEPS: usize = 50_000_000;

@@ -203,23 +203,6 @@ pub fn each_item<T: DeserializeOwned>(
     Ok(())
 }
 
-/// Text, or an integer as its digits.
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "expected text or an integer")]
-pub enum Word {
-    Text(Text),
-    Integer(i64),
-}
-
-impl Word {
-    pub fn text(&self) -> Text {
-        match self {
-            Self::Text(text) => text.clone(),
-            Self::Integer(number) => number.to_string().into(),
-        }
-    }
-}
-
 /// A JSON string, or a number as it was written.
 pub struct Scalar(Text);
 

@@ -83,26 +83,29 @@ fn from_table<'d>(
     let mut sources = Vec::new();
     for (index, (name, attribute)) in definition.attributes.iter().enumerate() {
         let column = column_of(definition, index);
-        let name = if table.columns(column).is_empty() { name } else { column };
+        let name = if table.header.columns(column).is_empty() { name } else { column };
         // A ticket system repeats a column for each member of a set.
         let columns = if attribute.kind == Kind::Set {
-            table.columns(name)
+            table.header.columns(name)
         } else {
-            Vec::from_iter(table.column(name)?)
+            Vec::from_iter(table.header.column(name)?)
         };
-        found.lacking.extend((columns.is_empty() && !attribute.optional).then(|| table.lacks(column)));
+        found.lacking.extend((columns.is_empty() && !attribute.optional).then(|| table.header.lacks(column)));
         sources.push(columns);
     }
-    let [band, id, time] = roles(definition).map(|role| role.map_or(Ok(None), |name| table.column(name)));
+    let [band, id, time] =
+        roles(definition).map(|role| role.map_or(Ok(None), |name| table.header.column(name)));
     let (own_band, id, time) = (band?, id?, time?);
-    let band = own_band.or(table.column("band")?);
+    let band = own_band.or(table.header.column("band")?);
     if complete {
         // An export that loses its ids would add again what it should replace.
         let lacks =
             [band.is_none(), own_band.is_some() && id.is_none(), own_band.is_some() && time.is_none()];
         let lacking =
             roles(definition).into_iter().zip(lacks).filter_map(|(name, lacks)| name.filter(|_| lacks));
-        if let Some(error) = found.lacking.drain(..).chain(lacking.map(|name| table.lacks(name))).next() {
+        if let Some(error) =
+            found.lacking.drain(..).chain(lacking.map(|name| table.header.lacks(name))).next()
+        {
             return Err(error);
         }
     }

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Deref;
 
 use csv::StringRecord;
 
 use super::{InputError, Place};
 use crate::policy::{choices, find_loosely};
 
+pub const STRAY_QUOTE: &str = "a quote opens here and is never closed";
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows may stand above the header.
 const MAX_TITLE_ROWS: usize = 50;
@@ -17,67 +19,27 @@ const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 pub struct Table<'t> {
     text: &'t str,
     pub separator: u8,
-    pub header: Vec<String>,
+    pub header: Header,
     /// How many records precede the header.
     above: usize,
 }
 
-fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
-    csv::ReaderBuilder::new()
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes())
-}
+#[derive(Clone, Default)]
+pub struct Header(Vec<String>);
 
-/// A column's name without the differences that retyping brings.
-fn folded(name: &str) -> impl Iterator<Item = char> {
-    name.trim().chars().flat_map(char::to_lowercase).map(|c| if matches!(c, '_' | '-') { ' ' } else { c })
-}
+impl Deref for Header {
+    type Target = [String];
 
-pub fn spelled_alike(one: &str, other: &str) -> bool {
-    one == other
-        || ((one.len() == other.len() || !one.is_ascii() || one.trim() != one || other.trim() != other)
-            && folded(one).eq(folded(other)))
-}
-
-impl<'t> Table<'t> {
-    /// The separator and header under which most of the `wanted` columns appear, or else the widest.
-    pub fn likeliest(text: &'t str, wanted: &[&str]) -> Option<Self> {
-        let known: foldhash::HashSet<String> = wanted.iter().map(|name| folded(name).collect()).collect();
-        let candidates = SEPARATORS.into_iter().flat_map(|separator| {
-            let records = reader(text, separator).into_records().map_while(Result::ok);
-            records.take(MAX_TITLE_ROWS + 1).enumerate().map(move |(above, record)| {
-                let header = record.iter().map(|name| cell(name).to_owned()).collect();
-                Self { text, separator, header, above }
-            })
-        });
-        let matched = |table: &Self| {
-            table.header.iter().filter(|name| known.contains(&String::from_iter(folded(name)))).count()
-        };
-        // A header names columns, so a row with a number or a time in it is no header.
-        let is_name = |name: &&String| name.contains(char::is_alphabetic) && !super::time::is_time(name);
-        let width = |table: &Self| table.header.iter().filter(is_name).count();
-        candidates.min_by_key(|table| (Reverse(matched(table)), Reverse(width(table)), table.above))
+    fn deref(&self) -> &[String] {
+        &self.0
     }
+}
 
-    /// Like [`likeliest`](Self::likeliest), for a table that must have some of those columns.
-    pub fn find(text: &'t str, wanted: &[&str]) -> Result<Self, InputError> {
-        match Self::likeliest(text, wanted) {
-            Some(table) if wanted.iter().any(|name| !table.columns(name).is_empty()) => Ok(table),
-            Some(table) => Err(InputError::new(format!(
-                "no header row names {}; the likeliest one has {}",
-                choices(wanted.iter().copied()),
-                choices(table.header.iter().map(String::as_str))
-            ))),
-            None => Err(InputError::new("the file is empty")),
-        }
-    }
-
+impl Header {
     /// Every column with this name or, failing that, with a name that is spelled alike.
     pub fn columns(&self, name: &str) -> Vec<usize> {
         let matching = |same: &dyn Fn(&str) -> bool| {
-            (0..self.header.len()).filter(|index| same(&self.header[*index])).collect::<Vec<_>>()
+            (0..self.len()).filter(|index| same(&self[*index])).collect::<Vec<_>>()
         };
         let exact = matching(&|column| column == name);
         if exact.is_empty() { matching(&|column| spelled_alike(column, name)) } else { exact }
@@ -93,8 +55,81 @@ impl<'t> Table<'t> {
     }
 
     pub fn lacks(&self, name: &str) -> InputError {
-        let found = choices(self.header.iter().map(String::as_str));
+        let found = choices(self.iter().map(String::as_str));
         InputError::new(format!("the header lacks this column; it has {found}")).in_column(name)
+    }
+
+    /// Refuses a row that lacks cells, or has filled ones beyond the last column.
+    pub fn fit<'c>(&self, count: usize, cells: impl Iterator<Item = &'c str>) -> Result<(), String> {
+        let width = self.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if count < width || cells.skip(self.len()).any(|text| !cell(text).is_empty()) {
+            return Err(format!("this row has {count} cells, but the header has {width}"));
+        }
+        Ok(())
+    }
+}
+
+fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+/// A name without the differences that retyping brings.
+pub fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.trim().chars().flat_map(char::to_lowercase).map(|c| if matches!(c, '_' | '-') { ' ' } else { c })
+}
+
+pub fn spelled_alike(one: &str, other: &str) -> bool {
+    one == other
+        || ((one.len() == other.len() || !one.is_ascii() || one.trim() != one || other.trim() != other)
+            && folded(one).eq(folded(other)))
+}
+
+impl<'t> Table<'t> {
+    /// The separator and header under which most of the `wanted` columns appear, or else the widest.
+    pub fn likeliest(text: &'t str, wanted: &[&str]) -> Option<Self> {
+        let known: foldhash::HashSet<String> = wanted.iter().map(|name| folded(name).collect()).collect();
+        let candidates = |separator| {
+            let records = reader(text, separator).into_records().map_while(Result::ok);
+            records.take(MAX_TITLE_ROWS + 1).enumerate().map(move |(above, record)| {
+                let header = Header(record.iter().map(|name| cell(name).to_owned()).collect());
+                Self { text, separator, header, above }
+            })
+        };
+        let named = |table: &Self| -> Vec<String> {
+            table
+                .header
+                .iter()
+                .map(|name| folded(name).collect())
+                .filter(|name| known.contains(name))
+                .collect()
+        };
+        // A header names columns, so a row with a number or a time in it is no header.
+        let is_name = |name: &&String| name.contains(char::is_alphabetic) && !super::time::is_time(name);
+        let width = |table: &Self| table.header.iter().filter(is_name).count();
+        let all = SEPARATORS.into_iter().flat_map(candidates);
+        let best =
+            all.min_by_key(|table| (Reverse(named(table).len()), Reverse(width(table)), table.above))?;
+        // Where exports were joined, a later header may be fuller, but the rows above it are no title.
+        let names: foldhash::HashSet<_> = named(&best).into_iter().collect();
+        let is_header = |table: &Self| named(table).iter().filter(|name| names.contains(*name)).count() > 1;
+        candidates(best.separator).take(best.above).find(is_header).or(Some(best))
+    }
+
+    /// Like [`likeliest`](Self::likeliest), for a table that must have some of those columns.
+    pub fn find(text: &'t str, wanted: &[&str]) -> Result<Self, InputError> {
+        match Self::likeliest(text, wanted) {
+            Some(table) if wanted.iter().any(|name| !table.header.columns(name).is_empty()) => Ok(table),
+            Some(table) => Err(InputError::new(format!(
+                "no header row names {}; the likeliest one has {}",
+                choices(wanted.iter().copied()),
+                choices(table.header.iter().map(String::as_str))
+            ))),
+            None => Err(InputError::new("the file is empty")),
+        }
     }
 
     /// Visits each row below the header, but for empty ones and repeats of the header.
@@ -102,7 +137,6 @@ impl<'t> Table<'t> {
         &self,
         mut visit: impl FnMut(Place, &StringRecord) -> Result<(), InputError>,
     ) -> Result<(), InputError> {
-        let width = self.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let (mut reader, mut record) = (reader(self.text, self.separator), StringRecord::new());
         let (mut row, mut line) = (1, 1);
         for index in 0.. {
@@ -117,23 +151,25 @@ impl<'t> Table<'t> {
             (row, line) = (row + blank + 1, line + breaks);
             if index <= self.above
                 || record.iter().all(|text| cell(text).is_empty())
-                || record.iter().map(cell).eq(&self.header)
+                || record.iter().map(cell).eq(self.header.iter())
             {
                 continue;
             }
-            if breaks > blank + 1 && raw.matches('"').count() % 2 == 1 {
-                return Err(InputError::new("a quote opens here and is never closed").at(place));
+            if breaks > blank + 1 && has_stray_quote(raw, self.separator) {
+                return Err(InputError::new(STRAY_QUOTE).at(place));
             }
-            if record.len() < width
-                || record.iter().skip(self.header.len()).any(|text| !cell(text).is_empty())
-            {
-                let message = format!("this row has {} cells, but the header has {width}", record.len());
-                return Err(InputError::new(message).at(place));
-            }
+            self.header.fit(record.len(), record.iter()).map_err(|why| InputError::new(why).at(place))?;
             visit(place, &record)?;
         }
         Ok(())
     }
+}
+
+/// Whether a quote is never closed, or closed in the middle of a cell. It then joins rows by mistake.
+pub fn has_stray_quote(row: &str, separator: u8) -> bool {
+    let mut after_quotes = row.split('"').step_by(2).skip(1).map(|text| text.trim_matches([' ', '\r', '\n']));
+    row.matches('"').count() % 2 == 1
+        || after_quotes.any(|text| text.bytes().next().is_some_and(|next| next != separator))
 }
 
 /// A cell's content, without padding or the mark that [`guarded`] adds.

@@ -1,7 +1,7 @@
 //! Times as exports spell them.
 
 use chrono::format::{Item, Parsed, StrftimeItems};
-use chrono::{DateTime, Datelike, FixedOffset, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, NaiveTime, Utc};
 use std::sync::LazyLock;
 
 use super::trail::Zone;
@@ -40,10 +40,25 @@ static CLOCKS: LazyLock<Vec<Format>> =
 /// Every way to read `text`: one, or two where day and month can be swapped.
 fn readings(text: &str, zone: Zone) -> [Option<DateTime<Utc>>; 2] {
     let exact = DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc());
-    match exact.or_else(|| epoch(text)).or_else(|| spelled(text, &PLAIN_DATES, zone)) {
+    match exact
+        .or_else(|| packed(text, zone))
+        .or_else(|| epoch(text))
+        .or_else(|| spelled(text, &PLAIN_DATES, zone))
+    {
         Some(time) => [Some(time); 2],
         None => [spelled(text, &DAY_FIRST, zone), spelled(text, &MONTH_FIRST, zone)],
     }
+}
+
+/// Digits alone, down to the minute or the second. As milliseconds, they would all lie in 1976.
+fn packed(text: &str, zone: Zone) -> Option<DateTime<Utc>> {
+    let format = match text.len() {
+        12 => "%Y%m%d%H%M",
+        14 => "%Y%m%d%H%M%S",
+        _ => return None,
+    };
+    let time = NaiveDateTime::parse_from_str(text, format).ok()?;
+    (1970..2100).contains(&time.year()).then(|| zone.resolve(time))?
 }
 
 /// Seconds, milliseconds, microseconds or nanoseconds since 1970, for the years 1973 to 2286.

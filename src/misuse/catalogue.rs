@@ -136,6 +136,8 @@ pub(super) struct Row {
 pub(super) struct Need {
     pub row: usize,
     pub least: u64,
+    /// The sum must be above `least`, by however little.
+    pub above: bool,
     /// A need that is a correlation of its own has its own window.
     pub window: Option<Span>,
 }

@@ -39,7 +39,7 @@ fn knapsack(check: &Check, gathered: &Gathered, occurrences: &[Occurrence]) -> K
     let (attacks, rows) = (&check.catalogue.attacks, &check.catalogue.rows);
     let mut claims = BTreeMap::<_, Vec<_>>::new();
     for (index, found) in occurrences.iter().enumerate() {
-        for need in &attacks[found.attack].needs {
+        for need in attacks[found.attack].needs.iter().filter(|need| need.least > 0) {
             claims
                 .entry((need.row, &gathered.words[found.actor as usize]))
                 .or_default()
@@ -55,7 +55,7 @@ fn knapsack(check: &Check, gathered: &Gathered, occurrences: &[Occurrence]) -> K
             claims.into_iter().for_each(|(index, least)| {
                 knapsack.items[index].needs.push((knapsack.capacities.len(), least))
             });
-            knapsack.capacities.push(rows[row].measure.of(gathered.within(row, actor, first, last)) as u64);
+            knapsack.capacities.push(rows[row].measure.of(gathered.within(row, actor, first, last)));
         }
     }
     knapsack
@@ -110,7 +110,7 @@ impl Contest {
                 .rows
                 .iter()
                 .enumerate()
-                .map(|(index, row)| row.measure.of(gathered.within(index, actor, first, last)) as u64);
+                .map(|(index, row)| row.measure.of(gathered.within(index, actor, first, last)));
             matrix.capacities = seen.collect();
             let found = match check.settings.method {
                 Method::PaperGa => paper::genetic(&matrix, &budget),

@@ -9,9 +9,11 @@ use super::Check;
 use super::catalogue::Measure;
 use super::matcher::Scratch;
 use crate::input::trail::{Event, Input, Trail, TrailError};
-use crate::policy::quote;
+use crate::policy::{choices, quote};
 
 const MAX_HITS: usize = 100_000_000;
+/// How many parts of 1 a sum tells apart.
+pub const UNIT: u128 = 1_000_000_000;
 /// The time of an event that has none. Such events share one window, apart from all others.
 pub const UNTIMED: i64 = i64::MIN / 2;
 
@@ -45,11 +47,28 @@ impl Gathered {
     }
 }
 
+impl Hit {
+    /// Its amount in [`UNIT`]s, as it was written, so that sums are exact. Further decimals are dropped.
+    pub fn units(&self) -> u128 {
+        let whole = u128::from(self.amount as u64) * UNIT;
+        if self.amount.fract() == 0.0 {
+            return whole;
+        }
+        let text = self.amount.to_string();
+        whole
+            + text
+                .split_once('.')
+                .and_then(|(_, decimals)| format!("{decimals:0<9.9}").parse().ok())
+                .unwrap_or(0)
+    }
+}
+
 impl Measure {
-    pub fn of(&self, hits: &[Hit]) -> f64 {
+    /// Rounded down.
+    pub fn of(&self, hits: &[Hit]) -> u64 {
         match self {
-            Self::Distinct(_) => hits.iter().map(|hit| hit.amount as u64).unique().count() as f64,
-            _ => hits.iter().fold(0.0, |sum, hit| sum + hit.amount),
+            Self::Distinct(_) => hits.iter().map(|hit| hit.amount as u64).unique().count() as u64,
+            _ => u64::try_from(hits.iter().map(Hit::units).sum::<u128>() / UNIT).unwrap_or(u64::MAX),
         }
     }
 }
@@ -74,11 +93,14 @@ pub fn gather(check: &Check, trail: &Trail) -> Result<Gathered, TrailError> {
         (vec![Vec::<Hit>::new(); catalogue.rows.len()], IndexSet::default(), Scratch::default());
     let (mut identified, mut lacking, mut count) =
         (Vec::new(), std::collections::BTreeMap::<_, u64>::new(), 0);
+    // For each file that has events, whether the catalogue looks at any of them.
+    let mut relevant = vec![None; trail.sources.len()];
     let tally = trail.events(|entry, event| {
         if entry.ordinal.is_multiple_of(4_096) && (check.watcher)(entry.ordinal).is_break() {
             return Err(TrailError::Cancelled);
         }
         catalogue.matcher.classify(event, &mut scratch);
+        *relevant[entry.lines[0].file].get_or_insert(false) |= scratch.relevant;
         if scratch.types.is_empty()
             || event.count == 0
             || end.zip(event.time).is_some_and(|(end, time)| time >= end)
@@ -155,8 +177,10 @@ pub fn gather(check: &Check, trail: &Trail) -> Result<Gathered, TrailError> {
         )
     };
     let mut warnings = lacking.into_iter().map(lack).collect_vec();
-    if !scratch.relevant {
-        warnings.push("No event has a name or a field that the catalogue looks at. Is it the right catalogue, and are the columns named?".to_owned());
+    let unchecked = trail.sources.iter().zip(relevant).filter(|(_, relevant)| *relevant == Some(false));
+    let unchecked = choices(unchecked.map(|(source, _)| source.name.as_str()));
+    if !unchecked.is_empty() {
+        warnings.push(format!("No event in {unchecked} has a name or a field that the catalogue looks at. Is it the right catalogue, and are the columns named?"));
     } else if let Some(other) =
         input.formats().find(|format| !catalogue.formats.is_empty() && !catalogue.formats.contains(format))
     {

@@ -8,19 +8,16 @@ use std::collections::BTreeMap;
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use compact_str::CompactString;
 use indexmap::IndexSet;
-use itertools::Itertools;
 use rsigma_eval::{CompiledDetection, CompiledMatcher, CompiledRule, Engine, Event as _, EventValue};
 use rsigma_parser::{ConditionExpr, Quantifier, SigmaCollection};
 
 use super::CatalogueError;
+use crate::input::table::folded;
 use crate::input::trail::Event;
 
 pub enum Matcher {
-    Names {
-        exact: IndexSet<String, foldhash::fast::RandomState>,
-        /// By [`plain`] spelling, where only one name has it.
-        alike: foldhash::HashMap<CompactString, usize>,
-    },
+    /// Each [`folded`].
+    Names(IndexSet<CompactString, foldhash::fast::RandomState>),
     Rules(Box<Rules>),
 }
 
@@ -51,7 +48,7 @@ pub struct Scratch {
     touched: Vec<usize>,
     /// The last event's types.
     pub types: Vec<usize>,
-    /// Some event had something that the catalogue looks at.
+    /// The last event had something that the catalogue looks at.
     pub relevant: bool,
 }
 
@@ -118,18 +115,7 @@ fn of_condition<'r>(rule: &'r CompiledRule, condition: &ConditionExpr) -> Vec<Cl
     }
 }
 
-/// A name in lower case, with one kind of gap between its words.
-fn plain(name: &str) -> CompactString {
-    name.chars().map(|c| if matches!(c, ' ' | '_') { '-' } else { c.to_ascii_lowercase() }).collect()
-}
-
 impl Matcher {
-    pub fn of_names(exact: IndexSet<String, foldhash::fast::RandomState>) -> Self {
-        let spellings = exact.iter().map(|name| plain(name)).zip(0..).into_group_map().into_iter();
-        let alike = spellings.filter(|(_, names)| names.len() == 1).map(|(plain, names)| (plain, names[0]));
-        Self::Names { alike: alike.collect(), exact }
-    }
-
     pub fn of_rules(collection: &SigmaCollection) -> Result<Self, CatalogueError> {
         let mut engine = Engine::new();
         if let Some((index, error)) = engine.add_rules(&collection.rules).into_iter().next() {
@@ -169,24 +155,24 @@ impl Matcher {
 
     pub fn types(&self) -> usize {
         match self {
-            Self::Names { exact, .. } => exact.len(),
+            Self::Names(names) => names.len(),
             Self::Rules(rules) => rules.required.len(),
         }
     }
 
-    /// Sets `scratch.types`.
+    /// Sets `scratch.types` and `scratch.relevant`.
     pub fn classify(&self, event: &Event, scratch: &mut Scratch) {
         scratch.types.clear();
         let rules = match self {
             Self::Rules(rules) => rules,
-            Self::Names { exact, alike } => {
-                scratch.relevant |= event.name.is_some();
-                let find = |name: &str| exact.get_index_of(name).or_else(|| alike.get(&plain(name)).copied());
+            Self::Names(names) => {
+                scratch.relevant = event.name.is_some();
+                let find = |name| names.get_index_of(&CompactString::from_iter(folded(name)));
                 return scratch.types.extend(event.name.as_deref().and_then(find));
             }
         };
         scratch.met.resize(rules.required.len(), 0);
-        scratch.relevant |= !rules.unfiltered.is_empty();
+        scratch.relevant = !rules.unfiltered.is_empty();
         for search in &rules.searches {
             match &search.field {
                 Some(field) => event.get(field).iter().for_each(|value| search.scan_value(value, scratch)),

@@ -1,11 +1,13 @@
 //! Catalogues written as the paper's attack-event matrix.
 
-use indexmap::{IndexMap, IndexSet};
+use compact_str::CompactString;
+use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::catalogue::{About, Attack, Catalogue, CatalogueError, Level, Measure, Need, Row, Span};
 use super::matcher::Matcher;
 use crate::input::document;
+use crate::input::table::folded;
 
 const MAX_NEED: u64 = 1_000_000_000_000;
 const MAX_WEIGHT: f64 = 1e9;
@@ -34,13 +36,18 @@ struct Column {
 
 pub fn read(text: &str) -> Result<Catalogue, CatalogueError> {
     let matrix: Matrix = document::read(text.as_bytes())?;
-    let (mut events, mut names) =
-        (IndexSet::<String, foldhash::fast::RandomState>::default(), foldhash::HashSet::default());
+    // By folded name, the first spelling.
+    let (mut events, mut names) = (IndexMap::<CompactString, String>::new(), foldhash::HashSet::default());
     let attack = |Column { name, weight, needs, window, level, techniques, description }| {
-        let (weight, needs) = (weight.unwrap_or(1.0), needs.into_iter().filter(|(_, least)| *least > 0));
-        let needs: Vec<_> = needs
-            .map(|(event, least)| Need { row: events.insert_full(event).0, least, window: None })
-            .collect();
+        let (weight, mut rows) = (weight.unwrap_or(1.0), IndexMap::<usize, u64>::new());
+        for (event, least) in needs.into_iter().filter(|(_, least)| *least > 0) {
+            let entry = events.entry(folded(&event).collect());
+            let most = rows.entry(entry.index()).or_default();
+            *most = least.max(*most);
+            entry.or_insert(event);
+        }
+        let needs: Vec<_> =
+            rows.into_iter().map(|(row, least)| Need { row, least, above: false, window: None }).collect();
         let fault = match () {
             () if !names.insert(name.clone()) => "two attacks have this name",
             () if !(weight > 0.0 && weight <= MAX_WEIGHT) => "a weight is above 0 and at most a billion",
@@ -68,8 +75,8 @@ pub fn read(text: &str) -> Result<Catalogue, CatalogueError> {
     };
     Ok(Catalogue {
         attacks,
-        rows: events.iter().enumerate().map(row).collect(),
-        matcher: Matcher::of_names(events),
+        rows: events.values().enumerate().map(row).collect(),
+        matcher: Matcher::Names(events.into_keys().collect()),
         formats: &[],
     })
 }

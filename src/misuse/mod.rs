@@ -127,20 +127,13 @@ pub struct Check<'a> {
 impl Check<'_> {
     pub fn run(&self, trail: &Trail) -> Result<Detection, TrailError> {
         let gathered = gather::gather(self, trail)?;
-        let mut possible = windows::possible(self, &gathered);
-        let mut warnings = gathered.warnings.clone();
-        if possible.len() > MAX_VERDICTS {
-            warnings.push(format!(
-                "Of {} possible attacks, only the {MAX_VERDICTS} heaviest are listed.",
-                possible.len()
-            ));
-            possible.sort_by(|one, other| {
-                self.catalogue.attacks[other.attack]
-                    .weight
-                    .total_cmp(&self.catalogue.attacks[one.attack].weight)
-            });
-            possible.truncate(MAX_VERDICTS);
-        }
+        let ((possible, more), mut warnings) =
+            (windows::possible(self, &gathered), gathered.warnings.clone());
+        warnings.extend(
+            more.then(|| {
+                format!("More attacks are possible, but only the {MAX_VERDICTS} heaviest are listed.")
+            }),
+        );
         let input = gathered.input.clone();
         let going = || (self.watcher)(input.events).is_continue();
         let contest = contest::Contest::settle(self, &gathered, possible, &going);

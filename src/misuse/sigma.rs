@@ -16,6 +16,16 @@ use super::matcher::Matcher;
 use crate::policy::quote;
 
 type Compiled<T> = Result<T, String>;
+/// An amount, and whether more than that is asked for.
+type Threshold = (u64, bool);
+
+const TEMPORAL_CONDITION: &str = "a condition on a temporal correlation";
+const ONE: Threshold = (1, false);
+
+/// The least count that meets it.
+fn whole((amount, above): Threshold) -> u64 {
+    amount.saturating_add(above.into())
+}
 
 enum Reference<'c> {
     Rule(usize),
@@ -66,6 +76,7 @@ fn has_placeholder(detection: &Detection) -> bool {
 }
 
 /// The parser passes over a key that it does not know, and a lost `group-by` would pool all actors.
+/// Nor does it tell a temporal rule that asks for any one step from one that has no condition.
 fn check_keys(text: &str) -> Result<(), CatalogueError> {
     const KEYS: [&str; 9] =
         ["type", "rules", "group-by", "aliases", "timespan", "timeframe", "condition", "generate", "window"];
@@ -75,9 +86,14 @@ fn check_keys(text: &str) -> Result<(), CatalogueError> {
         let Some(correlation) = rule["correlation"].as_mapping() else { continue };
         let unknown = correlation.keys().filter_map(|key| key.as_str()).find(|key| !KEYS.contains(key));
         let misplaced = ["group-by", "aliases"].into_iter().find(|key| rule.get(key).is_some());
+        let (body, text) = (&rule["correlation"], yaml_serde::Value::as_str);
+        let any_one = text(&body["type"]).is_some_and(|kind| kind.starts_with("temporal"))
+            && body["rules"].as_sequence().is_some_and(|rules| rules.len() > 1)
+            && (body["condition"]["gte"] == 1 || body["condition"]["gt"] == 0);
         let fault = unknown
             .map(|key| format!("the key {} is not one of {}", quote(key), KEYS.join(", ")))
-            .or(misplaced.map(|key| format!("{key} belongs inside `correlation`")));
+            .or(misplaced.map(|key| format!("{key} belongs inside `correlation`")))
+            .or(any_one.then(|| format!("{TEMPORAL_CONDITION} is not supported")));
         if let Some(fault) = fault {
             return Err(CatalogueError::of(rule["title"].as_str().unwrap_or_default(), fault));
         }
@@ -126,7 +142,7 @@ pub fn read(text: &str) -> Result<Catalogue, CatalogueError> {
             ));
         }
         if stands_alone([&rule.name, &rule.id]) {
-            let needs = vec![compiler.need(vec![(index, None)], Measure::Count, 1, None)];
+            let needs = vec![compiler.need(vec![(index, None)], Measure::Count, ONE, None)];
             attacks.push(Attack {
                 needs,
                 ..attack(&rule.title, rule.level, &rule.tags, [&rule.description, &rule.author])
@@ -172,7 +188,7 @@ impl<'c> Compiler<'c> {
         &mut self,
         types: Vec<(usize, Option<Vec<String>>)>,
         measure: Measure,
-        least: u64,
+        (least, above): Threshold,
         window: Option<Span>,
     ) -> Need {
         let rules = types.iter().map(|(index, _)| &self.collection.rules[*index]);
@@ -182,7 +198,9 @@ impl<'c> Compiler<'c> {
             Measure::Distinct(fields) => format!("distinct {} of {events}", fields.join(", ")),
             Measure::Sum(field) => format!("sum of {field} of {events}"),
         };
-        Need { row: self.rows.insert_full(Row { name, types, measure }).0, least, window }
+        let (least, above) =
+            if let Measure::Sum(_) = measure { (least, above) } else { (whole((least, above)), false) };
+        Need { row: self.rows.insert_full(Row { name, types, measure }).0, least, above, window }
     }
 
     /// The fields that name the actor in events of `reference`, in the order of `order`.
@@ -202,16 +220,16 @@ impl<'c> Compiler<'c> {
         if !matches!(rule.correlation_type, CorrelationType::Temporal | CorrelationType::TemporalOrdered) {
             return Ok(vec![self.counted(rule, &rule.group_by)?]);
         }
-        let (least, _) = threshold(rule)?;
+        let least = whole(threshold(rule)?.0);
         // The parser gives a temporal rule without a condition the threshold 1.
         if least != 1 && least != rule.rules.len() as u64 {
-            return unsupported("a condition on a temporal correlation");
+            return unsupported(TEMPORAL_CONDITION);
         }
         let need = |reference: &String| match self.find(reference)? {
             Reference::Rule(index) => Ok(self.need(
                 vec![(index, Self::grouping(rule, reference, &rule.group_by))],
                 Measure::Count,
-                1,
+                ONE,
                 None,
             )),
             Reference::Correlation(inner)
@@ -258,16 +276,16 @@ impl<'c> Compiler<'c> {
 }
 
 /// The least amount that a correlation asks for, and the fields that it measures.
-fn threshold(rule: &CorrelationRule) -> Compiled<(u64, &[String])> {
+fn threshold(rule: &CorrelationRule) -> Compiled<(Threshold, &[String])> {
     if rule.window != WindowMode::Sliding {
         return unsupported(format!("window: {:?}", rule.window).to_lowercase());
     }
     let CorrelationCondition::Threshold { predicates, field, .. } = &rule.condition else {
         return unsupported("an extended condition");
     };
-    let least = predicates.iter().try_fold(1, |least, (operator, amount)| match operator {
-        ConditionOperator::Gte => Ok(least.max(*amount)),
-        ConditionOperator::Gt => Ok(least.max(amount.saturating_add(1))),
+    let least = predicates.iter().try_fold((0, true), |least, (operator, amount)| match operator {
+        ConditionOperator::Gte => Ok(least.max((*amount, false))),
+        ConditionOperator::Gt => Ok(least.max((*amount, true))),
         other => unsupported(format!("the condition `{other:?}`").to_lowercase()),
     });
     Ok((least?, field.as_deref().unwrap_or_default()))

@@ -125,11 +125,7 @@ pub fn write(
         let mut needs = Vec::new();
         for (step, need) in attack.needs.iter().enumerate() {
             let (row, hits) = (&catalogue.rows[need.row], gathered.within(need.row, actor, first, last));
-            needs.push(Count {
-                event: row.name.clone(),
-                needed: need.least,
-                seen: row.measure.of(hits) as u64,
-            });
+            needs.push(Count { event: row.name.clone(), needed: need.least, seen: row.measure.of(hits) });
             // The first events, and the last.
             for hit in
                 hits.iter().take(QUOTED_EVENTS - 1).chain(hits.get(QUOTED_EVENTS - 1..).and_then(<[_]>::last))

@@ -4,8 +4,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::catalogue::{Attack, Measure, Need};
-use super::gather::{Gathered, Hit, UNTIMED};
-use super::{Check, Span};
+use super::gather::{Gathered, Hit, UNIT, UNTIMED};
+use super::{Check, MAX_VERDICTS, Span};
+
+/// How many attacks are looked for side by side.
+const AT_ONCE: usize = 256;
 
 /// Overlapping windows in which an attack is possible, from their first event to their last.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -30,22 +33,23 @@ struct Met {
 /// A running count, sum or number of distinct values.
 struct Gauge<'m> {
     measure: &'m Measure,
-    total: f64,
+    /// In [`UNIT`]s.
+    total: u128,
     copies: foldhash::HashMap<u64, u32>,
 }
 
 impl Gauge<'_> {
     fn add(&mut self, hit: &Hit) {
-        let Measure::Distinct(_) = self.measure else { return self.total += hit.amount };
+        let Measure::Distinct(_) = self.measure else { return self.total += hit.units() };
         let copies = self.copies.entry(hit.amount as u64).or_default();
-        self.total += f64::from(*copies == 0);
+        self.total += UNIT * u128::from(*copies == 0);
         *copies += 1;
     }
 
-    fn without(&self, hit: &Hit) -> f64 {
+    fn without(&self, hit: &Hit) -> u128 {
         match self.measure {
-            Measure::Distinct(_) => self.total - f64::from(self.copies[&(hit.amount as u64)] == 1),
-            _ => self.total - hit.amount,
+            Measure::Distinct(_) => self.total - UNIT * u128::from(self.copies[&(hit.amount as u64)] == 1),
+            _ => self.total - hit.units(),
         }
     }
 
@@ -61,7 +65,10 @@ fn moments<'h>(
     hits: &'h [Hit],
     window: i64,
 ) -> impl Iterator<Item = Met> + 'h {
-    let (mut gauge, least) = (Gauge { measure, total: 0.0, copies: Default::default() }, need.least as f64);
+    let (mut gauge, least) = (
+        Gauge { measure, total: 0, copies: Default::default() },
+        UNIT * u128::from(need.least) + u128::from(need.above),
+    );
     // The gauge holds the hits from `tight` on, the shortest run that meets the need.
     let (mut wide, mut tight, window) = (0, 0, need.window.map_or(window, |own| own.0));
     hits.iter().filter_map(move |hit| {
@@ -117,11 +124,13 @@ fn runs<'h>(
     runs
 }
 
-/// In an order that does not depend on the order of the trail's lines.
-pub fn possible(check: &Check, gathered: &Gathered) -> Vec<Occurrence> {
+/// The heaviest [`MAX_VERDICTS`], and whether there are more. They are by time, in an order that does
+/// not depend on the order of the trail's lines.
+pub fn possible(check: &Check, gathered: &Gathered) -> (Vec<Occurrence>, bool) {
     let (catalogue, from) =
         (check.catalogue, check.settings.from.map_or(i64::MIN, |from| from.0.timestamp_micros()));
-    let of_attack = |(index, attack): (usize, &Attack)| {
+    let order = |found: &Occurrence| (found.first, &gathered.words[found.actor as usize], found.attack);
+    let of_attack = |&(index, attack): &(usize, &Attack)| {
         let window = attack.window.or(check.settings.window).unwrap_or(Span::HOUR).0;
         let rarest = attack
             .needs
@@ -141,9 +150,19 @@ pub fn possible(check: &Check, gathered: &Gathered) -> Vec<Occurrence> {
                 last,
             })
         });
-        found.filter(|found| found.last >= from || found.last == UNTIMED).collect_vec()
+        found.filter(|found| found.last >= from || found.last == UNTIMED).sorted_by_key(order)
     };
-    let mut possible: Vec<_> = catalogue.attacks.par_iter().enumerate().flat_map_iter(of_attack).collect();
-    possible.sort_by_key(|found| (found.first, &gathered.words[found.actor as usize], found.attack));
-    possible
+    let heaviest =
+        catalogue.attacks.iter().enumerate().sorted_by(|one, other| other.1.weight.total_cmp(&one.1.weight));
+    let mut possible = Vec::new();
+    for attacks in heaviest.as_slice().chunks(AT_ONCE) {
+        if possible.len() > MAX_VERDICTS {
+            break;
+        }
+        possible.par_extend(attacks.par_iter().flat_map_iter(of_attack));
+    }
+    let more = possible.len() > MAX_VERDICTS;
+    possible.truncate(MAX_VERDICTS);
+    possible.sort_by_key(order);
+    (possible, more)
 }

@@ -115,18 +115,25 @@ pub struct Attribute {
     pub risk: Option<Direction>,
 }
 
-fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "a level is text or an integer")]
-    enum Level {
-        Name(String),
-        Digits(i64),
+/// Text, or an integer as its digits.
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "expected text or an integer")]
+pub enum Word {
+    Text(Text),
+    Integer(i64),
+}
+
+impl Word {
+    pub fn text(&self) -> Text {
+        match self {
+            Self::Text(text) => text.clone(),
+            Self::Integer(number) => number.to_string().into(),
+        }
     }
-    let name = |level| match level {
-        Level::Name(name) => name,
-        Level::Digits(digits) => digits.to_string(),
-    };
-    Ok(Vec::deserialize(deserializer)?.into_iter().map(name).collect())
+}
+
+fn levels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Ok(Vec::<Word>::deserialize(deserializer)?.iter().map(|level| level.text().into()).collect())
 }
 
 impl Attribute {

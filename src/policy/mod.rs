@@ -14,7 +14,7 @@ mod replay;
 mod request;
 pub mod syntax;
 
-pub use attribute::{Attribute, Direction, Kind, Text, Value};
+pub use attribute::{Attribute, Direction, Kind, Text, Value, Word};
 pub use callers::{Gateway, Obligation, SUPPORTED, Terms};
 pub use decider::{Decider, Effect, Guardrails, Outcome, Reason, Ruling};
 pub use definition::{

@@ -23,6 +23,8 @@ use crate::policy::{Text, choices, distinct_keys, quote};
 const MAX_PURPOSES: usize = 64;
 const MAX_STATES: usize = 20_000_000;
 const MAX_EDGES: usize = 200_000_000;
+/// Adding fractions takes time in the size of their common denominator.
+const MAX_DENOMINATOR_BYTES: usize = 4_096;
 const MAX_DISCOUNT: f64 = 0.999_999_999;
 /// A longer model is written in JSON.
 const MAX_YAML_BYTES: u64 = 32 << 20;
@@ -89,6 +91,12 @@ impl<S: AsRef<str>> Builder<S> {
             let edge = Edge { to: model.states.add(to), probability };
             model.edges.extend((!exact.is_zero()).then_some(edge));
             sum += exact;
+            if size_of_val(sum.denominator().as_words()) > MAX_DENOMINATOR_BYTES {
+                return Err(fault(
+                    ".to",
+                    "the probabilities need a common denominator of over 9,000 digits".to_owned(),
+                ));
+            }
         }
         if !sum.is_one() {
             let shown = match sum.to_f64().value() {

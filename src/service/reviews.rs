@@ -10,8 +10,8 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::{Caller, Error, Result, Service, blocking, check_comment, queue};
-use crate::input::json::{Object, Word};
-use crate::policy::{Likeness, Reason};
+use crate::input::json::Object;
+use crate::policy::{Likeness, Reason, Word};
 use crate::store::decisions::{self, LoggedDecision};
 use crate::store::examples::{self, ExampleFilter, NewUpload, StoredExample, UploadSummary};
 use crate::store::reviews::{self, Cause, Ending, ReviewFilter, StoredReview, Sweep, Wish};

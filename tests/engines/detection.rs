@@ -334,3 +334,60 @@ fn a_matrix_knows_a_name_in_another_spelling_and_says_when_actors_are_pooled() {
         assert_eq!((found.verdicts.len(), found.summary.warnings.len()), (1, warnings));
     }
 }
+
+#[test]
+fn sums_are_exact_in_decimals() {
+    for (condition, amounts, seen) in [
+        ("gte: 1", &["0.7", "0.2", "0.1"][..], &[1][..]),
+        ("gte: 1", &["0.7", "0.2", "0.0999999999"], &[]),
+        ("gte: 12345679", &["12345678.91", "0.09"], &[12_345_679]),
+        ("gt: 100", &["100.50"], &[100]),
+        ("gt: 100", &["99.9", "0.1"], &[]),
+        ("gt: 0", &["0.5"], &[0]),
+        ("gte: 12", &["1e17", "9", "0", "0", "0", "5"], &[100_000_000_000_000_009]),
+    ] {
+        let sum = sigma(&format!(
+            "title: x\ncorrelation: {{type: value_sum, rules: [a], group-by: [user], timespan: 2s, condition: {{field: paid, {condition}}}}}"
+        ));
+        let rows = (START..).zip(amounts).map(|(time, paid)| format!("{time},ann,a,{paid}\n")).join("");
+        let found = detect(&sum, &[&format!("time,user,event,paid\n{rows}")]).verdicts;
+        assert!(found.iter().all(|verdict| verdict.selected));
+        assert_eq!(found.iter().map(|verdict| verdict.needs[0].seen).collect_vec(), seen, "{amounts:?}");
+    }
+}
+
+#[test]
+fn spellings_of_an_event_are_one_and_a_file_that_cannot_be_checked_is_named() {
+    let matrix =
+        catalogue("attacks: [{name: x, needs: {Prøve-A: 9}}, {name: y, needs: {prøve_a: 2, prøve a: 1}}]");
+    let found = detect(&matrix, &["user,event\nann,Prøve-A\nann,PRØVE A", "user,what\nbo,Prøve-A"]);
+    assert_eq!(names(&found), ["y"]);
+    assert!(found.summary.incomplete && found.summary.warnings[0].contains("in \"f1\" has"));
+}
+
+#[test]
+fn a_temporal_correlation_that_asks_for_any_one_step_is_refused() {
+    let rule = |name| {
+        format!(
+            "title: {name}\nname: {name}\nlogsource: {{product: p}}\ndetection: {{s: {{event: a}}, condition: s}}\n---\n"
+        )
+    };
+    let text = rule("a")
+        + &rule("b")
+        + "title: x\ncorrelation: {type: temporal, rules: [a, b], timespan: 1m, condition: {gte: 1}}";
+    assert!(
+        Catalogue::read(text.as_bytes()).err().unwrap().to_string().contains("a condition on a temporal")
+    );
+}
+
+#[test]
+fn past_the_most_verdicts_the_heaviest_are_kept_in_order_of_time() {
+    // All of them at once would be 200 million.
+    let attacks =
+        (0..20_000).map(|own| json!({"name": own.to_string(), "weight": 1 + own, "needs": {"a": 1}}));
+    let matrix = catalogue(&json!({"attacks": attacks.collect_vec()}).to_string());
+    let found =
+        detect(&matrix, &[&(0..10_000).map(|second| line(second, &second.to_string(), "a")).join("")]);
+    assert!(found.summary.incomplete && found.verdicts.is_sorted_by_key(|verdict| verdict.first));
+    assert_eq!(found.verdicts.iter().filter(|verdict| verdict.weight > 19_980.0).count(), 200_000);
+}

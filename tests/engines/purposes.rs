@@ -400,3 +400,23 @@ fn columns_combine_and_an_action_restarts_a_case() {
     assert_eq!(shown, ["1+2+3: nurse+admit/", "1+2+3#2: nurse+admit/", "1+2+3: clerk+read/"]);
     assert!(log.is_incomplete() && log.warnings()[0].contains("line 5 has no case"));
 }
+
+#[test]
+fn a_ring_is_solved_at_the_highest_discount_and_endless_denominators_are_refused() {
+    let step = |state: u32| {
+        let to = json!({((state + 1) % 200).to_string(): 1});
+        json!({"state": state, "action": "on", "to": to, "rewards": {"p": u8::from(state == 0)}})
+    };
+    let model = |transitions: Vec<Value>| {
+        json!({"discount": 0.999999999, "purposes": ["p"], "transitions": transitions}).to_string()
+    };
+    let ring = solved(&model((0..200).map(step).collect()));
+    assert_eq!(
+        brief(&audit(&ring, json!({"only_for": ["p"]}), &cases(&["0:on 1:on", "7:stop"]))),
+        ["clear", "violation 0:suboptimal"]
+    );
+
+    let to: Value = (0..1_000).map(|state| (state.to_string(), json!(format!("1/1{state:090}")))).collect();
+    let text = model(vec![json!({"state": "a", "action": "b", "to": to})]);
+    assert!(Model::read(text.as_bytes()).err().unwrap().to_string().contains("common denominator"));
+}

@@ -169,3 +169,12 @@ fn a_proposal_tells_identifiers_from_numbers() {
         Err(ProposalError::Words { .. })
     ));
 }
+
+#[test]
+fn rows_are_never_lost_to_a_later_header_or_to_stray_quotes() {
+    let refusal = |text: String| read(text.as_bytes(), &definition()).unwrap_err().to_string();
+    let wider = "amount,level,team,tags,mfa,band,when,note\n1,low,red,,true,allow,2026-01-25,x";
+    assert!(refusal(format!("{CLEAN}{wider}")).contains("row 4"));
+    let stray = "1,low,\"red,,true,deny,2026-01-25\n1,low,\"blue,,true,allow,2026-01-25\n";
+    assert!(refusal(format!("{CLEAN}{stray}")).contains("quote"));
+}

@@ -235,3 +235,49 @@ fn a_carriage_return_alone_ends_the_lines_of_a_file_that_has_no_other_ends() {
         assert_eq!((input.events, input.unread, events), (2, 0, read(text).1));
     }
 }
+
+#[test]
+fn rows_and_items_that_cannot_be_placed_are_unread_and_never_dropped() {
+    let (good, row) = ("time,user,event\n2026-01-01,ann,read\n", "2026-01-02,bo,write");
+    for (text, events, unread) in [
+        (format!("time,user,event\n2026-01-02,bo,\"oops\n{row}\n2026-01-02,bo,\"fine\""), 0, 3),
+        (format!("time,user,event\n2026-01-02,bo,\"oops\n{row}\n2026-01-02,bo,\"again\n{row}"), 1, 3),
+        (format!("time,user,event\n{row}\ntime,user,event,ip\n{row},192.0.2.1"), 1, 2),
+        (format!("{row}\n{row}\ntime,user,event\n{row}"), 1, 2),
+        (format!("Exported,2026-01-03\ntime,user,event\n{row}"), 1, 0),
+        (row.to_owned(), 0, 1),
+        ("17,send".to_owned(), 0, 1),
+        ("case,action\n".to_owned(), 0, 0),
+        (r#"["{\"event\": \"]\"}", {"event": "a"}, null]"#.to_owned(), 1, 2),
+        ("Jun  1 10:00:00 h last message repeated 2 times".to_owned(), 0, 1),
+    ] {
+        let (input, _) = try_read(&[good.as_bytes(), text.as_bytes()], &Options::default()).unwrap();
+        assert_eq!((input.events - 1, input.unread), (events, unread), "{text}");
+    }
+    let record = json!({"eventSource": "s3", "eventTime": "2026-06-01T10:00:00Z", "eventName": "a"});
+    let (input, _) = read(&json!({"Records": [record, record.to_string()], "NextToken": "x"}).to_string());
+    assert_eq!((input.events, input.unread), (1, 1));
+}
+
+#[test]
+fn a_repeat_is_of_the_same_hosts_last_message() {
+    let (_, events) = read(
+        "Jun  1 10:00:00 db a: one\nJun  1 10:00:01 web a: two\nJun  1 10:00:02 db last message repeated 5 times
+Jun  1 10:00:03 web a: three\nJun  1 10:00:04 --- last message repeated 1 time ---",
+    );
+    assert_eq!(each(&events, "message"), ["one", "two", "one", "three", "three"]);
+}
+
+#[test]
+fn a_long_command_line_is_put_together_in_order() {
+    let records = ["argc=11 a0=\"curl\" a1=\"-d\" a2_len=8 a2[0]=6162", " a2[1]=6364 a9=\"x\"", "a10=\"y\""];
+    let (_, events) =
+        read(&records.map(|own| format!("type=EXECVE msg=audit(1780000000.100:7): {own}\n")).concat());
+    assert_eq!(events[0]["CommandLine"], "curl -d abcd x y");
+}
+
+#[test]
+fn a_time_in_digits_alone_is_not_taken_for_milliseconds() {
+    let (_, events) = read("time,event\n202603011000,a\n20260301100000,a\n1772359200000,a\n");
+    assert_eq!(each(&events, "@time"), ["2026-03-01T10:00:00Z"; 3]);
+}

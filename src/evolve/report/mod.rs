@@ -46,7 +46,7 @@ pub struct Report {
     /// In the service: how it differs from the active version, and who taught it that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lessons: Option<Lessons>,
-    /// Versions from short to long, each better on held-out examples than all shorter ones.
+    /// Versions from short to long: this one, and each that is better on held-out examples than all shorter ones.
     pub front: Vec<Candidate>,
     /// This version's position in the front, from 0.
     pub chosen: usize,

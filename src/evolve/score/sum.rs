@@ -330,7 +330,7 @@ impl Search for Sums<'_> {
         TERMS.len()
     }
 
-    /// The path of terms is cheap and has no local optima, so it needs no head start.
+    /// The path of terms is cheap, so it needs no head start.
     fn adopt(&mut self, _: &Model) {}
 
     fn advance(&mut self, wanted: &[bool], meter: &Meter, _: &mut Random) {

@@ -90,6 +90,13 @@ pub fn is_record(line: &str) -> bool {
     Record::parse(line).is_some()
 }
 
+/// The numbers of an argument and of its piece, from a name such as `a2` or `a2[1]`.
+fn argument(name: &str) -> Option<(u32, u32)> {
+    let name = name.strip_prefix('a')?;
+    let (index, piece) = name.strip_suffix(']').map_or(Some((name, "0")), |name| name.split_once('['))?;
+    Some((index.parse().ok()?, piece.parse().ok()?))
+}
+
 /// All records' fields in one event. A field that several of them have holds all the values.
 pub fn event(lines: &[Line]) -> Option<Event<'_>> {
     let records = lines
@@ -101,12 +108,8 @@ pub fn event(lines: &[Line]) -> Option<Event<'_>> {
     let mut positions = foldhash::HashMap::<&str, usize>::default();
     for record in &records {
         for (name, value) in [("type", record.kind.into())].into_iter().chain(record.fields()) {
-            if record.kind == "EXECVE"
-                && name.strip_prefix('a').is_some_and(|index| {
-                    index.starts_with(|c: char| c.is_ascii_digit()) && !index.ends_with("_len")
-                })
-            {
-                command.push(value.clone());
+            if record.kind == "EXECVE" {
+                command.extend(argument(name).map(|place| (place, value.clone())));
             }
             let position = *positions.entry(name).or_insert(fields.len());
             match fields.get_mut(position) {
@@ -127,7 +130,10 @@ pub fn event(lines: &[Line]) -> Option<Event<'_>> {
     let actor = ["addr", "AUID", "auid", "UID", "uid"].into_iter().find_map(known);
     // Sigma's rules for process creation use these two names.
     let process = (!command.is_empty()).then(|| {
-        [Some(text("CommandLine", command.join(" "))), event.word("exe").map(|exe| text("Image", exe))]
+        command.sort_by_key(|(place, _)| *place);
+        let arguments = command.chunk_by(|one, other| one.0.0 == other.0.0);
+        let line = arguments.map(|pieces| pieces.iter().map(|(_, piece)| piece).format("")).join(" ");
+        [Some(text("CommandLine", line)), event.word("exe").map(|exe| text("Image", exe))]
     });
     event.fields.extend(process.into_iter().flatten().flatten().chain([text("node", first.node)]));
     Some(Event { actor, ..event })

@@ -1,4 +1,4 @@
-//! Events from JSON records and table rows.
+//! Events from JSON records.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -112,7 +112,7 @@ impl File {
     }
 
     /// Sets what the named columns say, over what the format itself says.
-    fn cast<'a>(
+    pub(super) fn cast<'a>(
         &self,
         mut event: Event<'a>,
         column: impl Fn(&Event<'a>, Role) -> Option<Option<Cow<'a, str>>>,
@@ -140,23 +140,9 @@ impl File {
         Ok(event)
     }
 
-    fn named<'a>(&self, event: &Event<'a>, role: Role) -> Option<Option<Cow<'a, str>>> {
+    pub(super) fn named<'a>(&self, event: &Event<'a>, role: Role) -> Option<Option<Cow<'a, str>>> {
         self.options.columns.get(&role).map(|name| event.word(name))
     }
-}
-
-pub fn row<'a>(cells: &'a [String], file: &'a File) -> Result<Event<'a>, String> {
-    let width = file.header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    if cells.len() < width || cells.iter().skip(file.header.len()).any(|cell| !cell.is_empty()) {
-        return Err(format!("this row has {} cells, but the header has {width}", cells.len()));
-    }
-    let fields = file
-        .header
-        .iter()
-        .zip(cells)
-        .filter(|(_, cell)| !cell.is_empty())
-        .map(|(name, cell)| event::text(name, cell));
-    file.cast(Event::new(fields.collect(), None), |event, role| file.named(event, role))
 }
 
 fn alike<'a>(event: &Event<'a>, name: &str) -> Option<Cow<'a, str>> {

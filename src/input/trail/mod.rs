@@ -4,6 +4,7 @@
 //! memory. [`Entry::event`] then parses one. So quoting evidence needs only the first step again.
 
 mod auditd;
+mod documents;
 mod event;
 mod fhir;
 mod format;
@@ -13,6 +14,7 @@ mod json;
 mod linux;
 mod options;
 mod place;
+mod rows;
 mod syslog;
 mod tally;
 mod xes;
@@ -26,6 +28,7 @@ pub use options::{Column, Options, Role, Zone};
 pub use place::{Phase, Placer, StepColumns};
 pub use tally::{Input, Tally, Unread};
 
+use super::table::Header;
 use super::{InputError, decoded, peek};
 
 /// The format is told from this much of a file's start.
@@ -93,7 +96,7 @@ struct File {
     format: Format,
     options: Options,
     /// A table's column names.
-    header: Vec<String>,
+    header: Header,
 }
 
 /// Returns whether to read on.
@@ -117,8 +120,7 @@ pub struct Reader<'a> {
     stopped: bool,
     pub calendar: syslog::Calendar,
     pending: auditd::Pending,
-    /// The last syslog message, which a later line may say was repeated.
-    previous: Option<syslog::Message>,
+    previous: syslog::Previous,
 }
 
 impl<'a> Reader<'a> {
@@ -129,7 +131,7 @@ impl<'a> Reader<'a> {
             stopped: false,
             calendar: Default::default(),
             pending: Default::default(),
-            previous: None,
+            previous: Default::default(),
         }
     }
 
@@ -169,7 +171,7 @@ impl<'a> Reader<'a> {
         {
             return Err(fail(InputError::new("the first records have no such field").in_column(name)));
         }
-        let file = File { index, format, options: source.options.clone(), header: Vec::new() };
+        let file = File { index, format, options: source.options.clone(), header: Header::default() };
         let mut lines = frame::Lines::new(index, BufReader::with_capacity(1 << 16, text), end);
         self.calendar.begin(file.options.year);
         let cut = match format {
@@ -247,7 +249,7 @@ impl Entry {
             Body::Count(name, count) => {
                 Ok(Event { name: Some(name.into()), count: *count, ..Event::new(Vec::new(), None) })
             }
-            Body::Row(cells) => json::row(cells, file),
+            Body::Row(cells) => rows::event(cells, file),
             Body::Fields(fields) => xes::event(fields, file),
             Body::Syslog(message) => Ok(message.event()),
             Body::Auditd(_) => auditd::event(&self.lines).ok_or_else(|| "not an audit record".to_owned()),

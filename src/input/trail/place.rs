@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::{Body, Entry, Event, Format, event, json};
 use crate::input::{InputError, table};
-use crate::policy::{Text, choices};
+use crate::policy::Text;
 
 /// The usual names, in lower case, the likeliest first.
 const CASE: &[&str] = &[
@@ -98,24 +98,15 @@ enum Finder {
 impl Finder {
     fn new(entry: &Entry, named: &[String], usual: &'static [&'static str]) -> Result<Self, InputError> {
         let header = &entry.file.header;
-        let column = |name: &str| {
-            header
-                .iter()
-                .position(|own| own == name)
-                .or_else(|| header.iter().position(|own| table::spelled_alike(own, name)))
-        };
-        let lacking = |name| {
-            let found = choices(header.iter().map(String::as_str));
-            InputError::new(format!("the header lacks this column; it has {found}")).in_column(name)
-        };
+        let column = |name: &str| header.columns(name).first().copied();
         Ok(match (entry.file.format, named) {
             (_, [none]) if none.is_empty() => Self::Cells(Vec::new()),
             (Format::Csv, []) => {
                 Self::Cells(usual.iter().find_map(|name| column(name)).into_iter().collect())
             }
-            (Format::Csv, _) => {
-                Self::Cells(named.iter().map(|name| column(name).ok_or_else(|| lacking(name))).try_collect()?)
-            }
+            (Format::Csv, _) => Self::Cells(
+                named.iter().map(|name| column(name).ok_or_else(|| header.lacks(name))).try_collect()?,
+            ),
             (_, []) => Self::Usual(usual),
             _ => Self::Fields(named.to_vec()),
         })

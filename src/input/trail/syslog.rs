@@ -4,6 +4,7 @@ use std::io::BufRead;
 use std::rc::Rc;
 
 use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
+use indexmap::IndexMap;
 
 use super::frame::{Fault, Lines};
 use super::{Body, Event, File, Line, Reader, Zone, linux};
@@ -135,31 +136,46 @@ fn continues(line: &str) -> bool {
         && !line.contains('\u{fffd}')
 }
 
-impl Message {
+/// Each host's last message, which a later line may say was repeated.
+#[derive(Default)]
+pub struct Previous {
+    by_host: IndexMap<Option<String>, Message, foldhash::fast::RandomState>,
+    latest: usize,
+}
+
+impl Previous {
     /// Unfolds a line that says that a message was repeated.
-    fn unfolded(self, previous: Option<&Self>) -> Self {
-        fn count(text: &str) -> Option<u64> {
-            text.parse::<u32>().ok().map(u64::from)
+    fn unfold(&mut self, mut message: Message) -> Body {
+        let count = |text: &str| text.parse::<u32>().ok().map(u64::from);
+        if let Some(rest) = message.text.trim_matches(['-', ' ']).strip_prefix("last message repeated ")
+            && let Some(count) = count(word(rest).0)
+            && (message.program.is_none() || message.host.is_none())
+        {
+            let own = if message.host.is_some() {
+                self.by_host.get_index_of(&message.host)
+            } else {
+                Some(self.latest)
+            };
+            return match own.and_then(|index| self.by_host.get_index(index)) {
+                Some((_, previous)) => {
+                    Body::Syslog(Message { time: message.time, count, ..previous.clone() })
+                }
+                None => Body::Unread("it repeats a message that is not in the trail"),
+            };
         }
         if let Some((times, text)) =
-            self.text.strip_prefix("message repeated ").and_then(|rest| rest.split_once(" times: ["))
+            message.text.strip_prefix("message repeated ").and_then(|rest| rest.split_once(" times: ["))
             && let Some(count) = count(times)
         {
-            return Self { text: text.strip_suffix(']').unwrap_or(text).trim().to_owned(), count, ..self };
+            message =
+                Message { text: text.strip_suffix(']').unwrap_or(text).trim().to_owned(), count, ..message };
         }
-        let times = self
-            .text
-            .trim_matches(['-', ' '])
-            .strip_prefix("last message repeated ")
-            .and_then(|rest| count(word(rest).0));
-        match (times, previous) {
-            (Some(count), Some(previous)) if self.program.is_none() || self.host.is_none() => {
-                Self { time: self.time, count, ..previous.clone() }
-            }
-            _ => self,
-        }
+        self.latest = self.by_host.insert_full(message.host.clone(), message.clone()).0;
+        Body::Syslog(message)
     }
+}
 
+impl Message {
     pub fn event(&self) -> Event<'_> {
         let mut event = Event { count: self.count, ..Event::new(Vec::new(), Some(self.time)) };
         linux::describe(
@@ -192,9 +208,8 @@ impl Reader<'_> {
                 continue;
             }
             if let Some((parts, message)) = open.take() {
-                let message = message.unfolded(self.previous.as_ref());
-                self.previous = Some(message.clone());
-                self.emit(file, parts, Body::Syslog(message))?;
+                let body = self.previous.unfold(message);
+                self.emit(file, parts, body)?;
             }
             match (line, message) {
                 (None, _) => return Ok(()),

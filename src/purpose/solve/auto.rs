@@ -10,12 +10,14 @@ use crate::purpose::lists::Lists;
 
 /// Up to this many states, elimination beats sweeps at any discount.
 const SMALL: usize = 48;
-const SMALL_BUDGET: u64 = 50_000_000;
+/// Above this discount, sweeps take so long that elimination is worth a try at any size.
+const PATIENT: f64 = 0.999_9;
+const BUDGET: u64 = 50_000_000;
 /// A component whose states lie this many steps apart mixes slowly.
 const DEEP: u32 = 48;
 const NONE: u32 = u32::MAX;
 
-/// For each state, the other states that can lead to it.
+/// For each state, the states that can lead to it.
 pub fn predecessors(model: &Model) -> Lists {
     Lists::group(model.states.len(), model.arrows().map(|(from, _, to)| (to, from)))
 }
@@ -102,6 +104,7 @@ fn by_components(problem: Problem, goal: f64) -> Vec<f64> {
                     together(
                         Part::new(problem, states, place, &values),
                         deep,
+                        problem.model.discount.float() > PATIENT,
                         goal,
                         MAX_WORK / count * states.len(),
                     ),
@@ -131,11 +134,11 @@ fn alone(problem: Problem, state: u32, values: &[f64]) -> f64 {
     problem.model.moves(state).iter().map(worth).fold(0.0, f64::max)
 }
 
-fn together(mut part: Part, deep: bool, goal: f64, work: usize) -> Vec<f64> {
-    let direct = match part.states() {
-        ..=SMALL => policy::iterate(&part.choices(), &mut Budget(SMALL_BUDGET)),
-        _ if deep => None,
-        _ => part.in_step(goal),
-    };
+fn together(mut part: Part, deep: bool, patient: bool, goal: f64, work: usize) -> Vec<f64> {
+    let small = part.states() <= SMALL;
+    let direct = (!small && !deep).then(|| part.in_step(goal)).flatten().or_else(|| {
+        let budget = if small { BUDGET } else { BUDGET.min(work as u64) };
+        (small || patient).then(|| policy::iterate(&part.choices(), &mut Budget(budget)))?
+    });
     direct.unwrap_or_else(|| part.in_place(goal, work))
 }
