@@ -65,6 +65,15 @@ pub fn version<R: DeserializeOwned>(path: &Path) -> Result<VersionFile<R>> {
     Ok(file)
 }
 
+/// Refuses an `--out` that is one of `inputs`, or a file below one of them.
+pub fn spare<'p>(inputs: impl IntoIterator<Item = &'p PathBuf>, out: &Path) -> Result<()> {
+    let Ok(out) = out.canonicalize() else { return Ok(()) };
+    let mut files =
+        inputs.into_iter().flat_map(|input| below(input)).flatten().flat_map(|file| file.canonicalize());
+    ensure!(!files.contains(&out), "--out would overwrite an input");
+    Ok(())
+}
+
 /// A file that appears whole or not at all. Making it first finds a bad path before long work.
 pub struct Output<'a> {
     path: &'a Path,

@@ -90,16 +90,8 @@ struct Outcomes {
 impl Infer {
     pub fn run(self) -> Result<()> {
         let settings = self.settings()?;
-        let same_file = |input: &Path| {
-            self.out.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|input| input == out))
-        };
-        ensure!(
-            ![Some(&self.examples), self.definition.as_ref()]
-                .into_iter()
-                .flatten()
-                .any(|input| same_file(input)),
-            "--out would overwrite an input"
-        );
+        let named_inputs = [&self.definition, &self.settings, &self.grammar].into_iter().flatten();
+        files::spare(named_inputs.chain([&self.examples]), &self.out)?;
         drop(Output::new(&self.out)?);
         let bytes = files::read(&self.examples)?;
         let definition = match &self.definition {

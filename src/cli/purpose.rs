@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, Subcommand};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -210,7 +210,7 @@ impl Audit {
 
 impl Draft {
     fn run(self) -> Result<()> {
-        ensure!(!self.log.names(&self.out), "--out names the log itself");
+        files::spare(&self.log.paths, &self.out)?;
         let (output, mut goals) = (Output::new(&self.out)?, IndexMap::<_, Vec<_>>::new());
         self.goal.into_iter().for_each(|(purpose, action)| goals.entry(purpose).or_default().push(action));
         let Actions { protected, restart } = self.actions;

@@ -11,7 +11,6 @@ use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use sqlx::PgPool;
 use sqlx::postgres::PgConnectOptions;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
@@ -76,8 +75,10 @@ impl Serve {
             ("listen", self.listen.map(|address| address.to_string())),
             ("data_dir", self.data_dir),
         ])?;
+        let metrics = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
         with_database(&config, true, async |door, pool, stop| {
-            serve(&config, self.demo, door.context("no socket")?, pool, stop).await
+            let _folding = service::aside(fold_samples(metrics.clone()));
+            serve(&config, self.demo, metrics, door.context("no socket")?, pool, stop).await
         })
     }
 }
@@ -112,14 +113,13 @@ fn with_database(
             store::migrate(&pool).await.context("can't migrate the database")?;
             let worker =
                 jobs::Worker { pool: pool.clone(), threads: config.threads.into(), stop: stop.clone() };
-            let workers: JoinSet<_> = (0..config.workers).map(|_| worker.clone().run()).collect();
-            tokio::spawn(worker.tend(jobs::Retention {
-                decisions: config.keep_decisions_days,
-                trails: config.keep_trails_days,
-            }));
+            let workers = Vec::from_iter((0..config.workers).map(|_| service::aside(worker.clone().run())));
+            let retention =
+                jobs::Retention { decisions: config.keep_decisions_days, trails: config.keep_trails_days };
+            let _upkeep = service::aside(worker.tend(retention));
             let result = main(door.as_ref(), pool.clone(), stop.clone()).await;
             stop.cancel();
-            let _ = tokio::time::timeout(GRACE, workers.join_all()).await;
+            let _ = tokio::time::timeout(GRACE, futures_util::future::join_all(workers)).await;
             let _ = tokio::time::timeout(Duration::from_secs(2), pool.close()).await;
             result
         };
@@ -189,17 +189,12 @@ fn stop_on_signal() -> Result<CancellationToken> {
     Ok(stop)
 }
 
-fn start_metrics() -> Result<PrometheusHandle> {
-    let recorder = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
-    // Samples pile up until they are folded into their buckets.
-    let upkeep = recorder.clone();
-    tokio::spawn(async move {
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            upkeep.run_upkeep();
-        }
-    });
-    Ok(recorder)
+/// Samples pile up until they are folded into their buckets.
+async fn fold_samples(metrics: PrometheusHandle) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        metrics.run_upkeep();
+    }
 }
 
 /// At start-up the operator is the reader, so internal causes are shown.
@@ -210,6 +205,7 @@ fn plainly(error: service::Error) -> anyhow::Error {
 async fn serve(
     config: &Config,
     demo: bool,
+    metrics: PrometheusHandle,
     door: &Door,
     pool: PgPool,
     stop: CancellationToken,
@@ -218,11 +214,11 @@ async fn serve(
         (Duration::from_secs(config.outage_seconds.into()), u64::from(config.spool_mib) << 20);
     let (url, outage) =
         (door.url.clone(), Outage { grace, folder: config.data_dir.join("spool"), spool_bytes });
-    let (metrics, service) = (start_metrics()?, Service::start(pool, outage).await.map_err(plainly)?);
+    let service = Service::start(pool, outage).await.map_err(plainly)?;
     service.bootstrap(config.admin_key.as_deref(), &config.data_dir).await.map_err(plainly)?;
     let demo = if demo { Some(service.seed_demo().await.map_err(plainly)?) } else { None };
     // Nobody may be reading, which is no reason to stop serving.
-    let _ = greet(&url, config, demo);
+    let _ = greet(&url, &service, config, demo);
     tracing::info!(url, "listening");
 
     let public_url = http::PublicUrl(config.public_url.as_ref().unwrap_or(&url).trim_end_matches('/').into());
@@ -233,14 +229,14 @@ async fn serve(
 }
 
 /// `demo` is set if one was asked for, and holds it if it was seeded now.
-fn greet(url: &str, config: &Config, demo: Option<Option<Demo>>) -> std::io::Result<()> {
+fn greet(url: &str, service: &Service, config: &Config, demo: Option<Option<Demo>>) -> std::io::Result<()> {
     let out = &mut std::io::stdout().lock();
     writeln!(
         out,
         "Riskband is listening on {url}\nThat is also the console. The API is described at {url}/docs"
     )?;
     let key_file = config.data_dir.join(service::KEY_FILE);
-    if config.admin_key.is_none() && key_file.exists() {
+    if std::fs::read_to_string(&key_file).is_ok_and(|key| service.authenticate(key.trim()).is_some()) {
         writeln!(out, "The admin key is in {}", key_file.display())?;
     }
     let key = match demo {

@@ -16,7 +16,7 @@ use crate::policy::DateOrder;
 pub struct TrailFiles {
     /// Log files, plain or gzip, or directories of them
     #[arg(required = true, value_name = "TRAIL")]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     /// [default: told from the first records]
     #[arg(long, value_parser = one_of::<Format>())]
     format: Option<Format>,
@@ -35,11 +35,6 @@ pub struct TrailFiles {
 }
 
 impl TrailFiles {
-    pub fn names(&self, file: &std::path::Path) -> bool {
-        file.canonicalize()
-            .is_ok_and(|file| self.paths.iter().flat_map(|path| path.canonicalize()).contains(&file))
-    }
-
     pub fn read<T>(&self, work: impl FnOnce(&Trail) -> Result<T, TrailError>) -> Result<T> {
         let paths = self.paths.iter().map(|path| files::below(path)).collect::<Result<Vec<_>>>()?.concat();
         // Patterns that overlap name a file twice, and its events must count once.

@@ -2,15 +2,20 @@
 //!
 //! They come first among a handler's arguments, so nobody else gets a body read.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 
-use axum::extract::FromRequestParts;
+use axum::body::HttpBody;
+use axum::extract::{FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use itertools::Itertools;
 
-use super::{Problem, Reply};
-use crate::service::{Caller, Role, Service, Visitor};
+use super::{Problem, Reply, State};
+use crate::service::{Caller, Error, Role, Service, Visitor};
 
 /// Only the console's routes put a visitor there, so a session's cookie opens nothing in the API.
 fn identify(parts: &Parts, service: &Service) -> Reply<Caller> {
@@ -24,9 +29,23 @@ fn identify(parts: &Parts, service: &Service) -> Reply<Caller> {
     let key = text("riskband-key")
         .or_else(|| Some(bearer()?.1))
         .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "send a key as `Authorization: Bearer KEY`"))?;
-    service
-        .authenticate(key.trim())
-        .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "this key is unknown or revoked"))
+    Ok(service.authenticate(key.trim()).ok_or(Error::Revoked)?)
+}
+
+/// Ends a request whose key is revoked while its body arrives, which a caller could draw out for days.
+pub async fn watch(service: State, request: Request, next: Next) -> Response {
+    let (parts, body) = request.into_parts();
+    let caller = identify(&parts, &service).ok().filter(|_| !body.is_end_stream());
+    // This is asked whenever the request is about to go on.
+    let revoked = poll_fn(|_| match caller.map(|caller| service.check_key(caller)) {
+        Some(Err(error)) => Poll::Ready(error),
+        _ => Poll::Pending,
+    });
+    tokio::select! {
+        biased;
+        error = revoked => Problem::from(error).into_response(),
+        response = next.run(Request::from_parts(parts, body)) => response,
+    }
 }
 
 fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {

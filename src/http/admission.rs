@@ -1,24 +1,16 @@
-//! What keeps memory bounded under overload, and slow clients from holding on.
+//! What keeps memory bounded under overload.
 
-use std::io;
-use std::pin::Pin;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use axum_server::accept::Accept;
-use futures_util::future::BoxFuture;
 use futures_util::{Stream, TryStreamExt};
-use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio_io_timeout::TimeoutStream;
 
 use super::{Problem, Reply};
 
 /// How long a client may take over its headers, stay idle, or pause while it sends or reads a body.
 pub const MAX_PAUSE: Duration = Duration::from_secs(30);
-/// For what no other limit catches. Nothing is read while a request is being answered, so it is long.
-const MAX_SILENCE: Duration = Duration::from_secs(3_600);
 
 /// What one kind of request may hold at once.
 pub struct Room {
@@ -31,6 +23,9 @@ pub static DECISIONS: Room =
     Room { requests: Semaphore::const_new(8_192), kibibytes: Semaphore::const_new(64 << 10) };
 pub static OTHERS: Room =
     Room { requests: Semaphore::const_new(512), kibibytes: Semaphore::const_new(1_280 << 10) };
+
+/// Signing in needs no key, so it must not take the room of those who have one.
+pub static STRANGERS: Room = Room { requests: Semaphore::const_new(64), kibibytes: Semaphore::const_new(0) };
 
 fn overloaded() -> Problem {
     metrics::counter!("riskband_overloaded_total").increment(1);
@@ -67,26 +62,5 @@ struct Held {
 impl AsRef<[u8]> for Held {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-/// Accepts connections that send something in time, and ends those that stop reading.
-#[derive(Clone, Copy)]
-pub struct Prompt;
-
-impl<S: Send + 'static> Accept<TcpStream, S> for Prompt {
-    type Stream = Pin<Box<TimeoutStream<TcpStream>>>;
-    type Service = S;
-    type Future = BoxFuture<'static, io::Result<(Self::Stream, S)>>;
-
-    fn accept(&self, stream: TcpStream, service: S) -> Self::Future {
-        Box::pin(async move {
-            stream.set_nodelay(true)?;
-            tokio::time::timeout(MAX_PAUSE, stream.peek(&mut [0])).await??;
-            let mut stream = TimeoutStream::new(stream);
-            stream.set_write_timeout(Some(MAX_PAUSE));
-            stream.set_read_timeout(Some(MAX_SILENCE));
-            Ok((Box::pin(stream), service))
-        })
     }
 }

@@ -20,13 +20,13 @@ use crate::service::{Caller, Evaluated};
 
 const WELL_KNOWN: &str = "/.well-known/authzen-configuration";
 
-pub fn routes() -> Routes {
-    let below = format!("{WELL_KNOWN}/{{*path}}");
+pub fn routes(public_url: PublicUrl) -> Routes {
     Routes::new()
+        .routes(routes!(metadata))
+        .route(&format!("{WELL_KNOWN}/{{*path}}"), axum::routing::get(metadata))
+        .layer(Extension(public_url))
         .routes(routes!(evaluation))
         .routes(routes!(evaluations))
-        .routes(routes!(metadata))
-        .route(&below, axum::routing::get(metadata))
 }
 
 async fn read(headers: &HeaderMap, body: Body) -> Reply<Bytes> {

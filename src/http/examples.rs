@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::access::{Reviewer, Staff};
 use super::extract::{self, MIB, Path, Query};
 use super::{Pages, Reply, Routes, State};
-use crate::service::{ExportFormat, Name, Uploaded};
+use crate::service::{ExportFormat, Name, Turn, Uploaded};
 use crate::store::examples::{ExampleFilter, Recall, StoredExample, Upload};
 use crate::store::{Page, Paging};
 
@@ -42,7 +42,7 @@ async fn add_examples(
     body: Body,
 ) -> Reply<(StatusCode, Json<Uploaded>)> {
     let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()));
-    let _turn = service.upload_turn().await?;
+    let _turn = Turn::take().await?;
     let bytes = extract::read(body, MAX_UPLOAD).await?;
     Ok((StatusCode::CREATED, Json(service.add_examples(caller, &name, bytes, key.as_deref()).await?)))
 }

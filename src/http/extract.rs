@@ -110,7 +110,7 @@ impl<S: Send + Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for Do
         let parse = move || -> Result<T, Error> {
             Ok(match &*input::text(&bytes)? {
                 "" => document::json(b"{}"),
-                text if yaml || !(json || document::is_json(text)) => document::yaml(text),
+                text if yaml || !(json || document::opens_as_json(text)) => document::yaml(text),
                 text => document::json(text.as_bytes()),
             }?)
         };

@@ -125,10 +125,9 @@ fn open_parts(components: &mut Components) {
 }
 
 pub fn router(service: Arc<Service>, metrics: PrometheusHandle, public_url: PublicUrl) -> Router {
-    let groups = [
-        decisions::routes(),
-        authzen::routes(),
-        gateway::routes(),
+    // A decision's key is checked again just before its record is written.
+    let deciding = [decisions::routes(), authzen::routes(public_url.clone()), gateway::routes()];
+    let others = [
         entities::routes(),
         policies::routes(),
         versions::routes(),
@@ -141,10 +140,12 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle, public_url: Publ
         jobs::routes(),
         keys::routes(),
         webhooks::routes(),
-        operations::routes(),
+        operations::routes(metrics),
     ];
+    let watch = middleware::from_fn_with_state(service.clone(), access::watch);
+    let groups = deciding.into_iter().chain(others.map(|group| group.route_layer(watch.clone())));
     let (router, mut api) =
-        groups.into_iter().fold(Routes::with_openapi(Api::openapi()), Routes::merge).split_for_parts();
+        groups.fold(Routes::with_openapi(Api::openapi()), Routes::merge).split_for_parts();
     Api.modify(&mut api);
     let docs = SwaggerUi::new("/docs")
         .url("/openapi.json", api)
@@ -159,12 +160,10 @@ pub fn router(service: Arc<Service>, metrics: PrometheusHandle, public_url: Publ
         .layer(middleware::from_fn(observe::observe))
         .layer(CatchPanicLayer::custom(|_| {
             Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an internal error occurred").into_response()
-        }))
-        .layer(Extension(metrics))
-        .layer(Extension(public_url));
+        }));
     router
         .merge(docs)
-        .merge(console::routes(service.clone()))
+        .merge(console::routes(service.clone()).layer(Extension(public_url)))
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "there is no such route; /docs lists them all")
         })

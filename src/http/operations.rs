@@ -9,8 +9,12 @@ use utoipa_axum::routes;
 use super::access::Anyone;
 use super::{Reply, Routes, State};
 
-pub fn routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(ready)).routes(routes!(metrics))
+pub fn routes(recorder: PrometheusHandle) -> Routes {
+    Routes::new()
+        .routes(routes!(health))
+        .routes(routes!(ready))
+        .routes(routes!(metrics))
+        .layer(Extension(recorder))
 }
 
 /// Whether the process is alive

@@ -70,6 +70,7 @@ impl<E: Into<Error>> From<E> for Problem {
             Error::Body(BodyError::TooLarge(_)) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Body(BodyError::Stalled(_)) => StatusCode::REQUEST_TIMEOUT,
             Error::Body(BodyError::CutShort) => StatusCode::BAD_REQUEST,
+            Error::Revoked => StatusCode::UNAUTHORIZED,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,

@@ -93,15 +93,16 @@ impl Worker {
             () = run.report_until_dismissed() => return Ok(()),
             () = self.stop.cancelled() => return Ok(attempt.give_back(&self.pool).await?),
         };
-        metrics::counter!("riskband_jobs_total", "outcome" => if outcome.is_ok() { "succeeded" } else { "failed" }).increment(1);
-        match outcome {
-            Err(error @ Error::Unavailable(_)) => Err(error),
+        let word = match outcome {
+            Err(error @ Error::Unavailable(_)) => return Err(error),
             Err(error) => {
                 tracing::warn!(?error, "the job failed");
-                Ok(attempt.end(&self.pool, Err(error.to_string())).await?)
+                attempt.end(&self.pool, Err(error.to_string())).await.map(|()| "failed")?
             }
-            Ok(()) => Ok(()),
-        }
+            Ok(()) => "succeeded",
+        };
+        metrics::counter!("riskband_jobs_total", "outcome" => word).increment(1);
+        Ok(())
     }
 }
 
@@ -147,7 +148,7 @@ impl Run<'_> {
     async fn work(&self) -> Result<()> {
         if self.attempt.number > MAX_ATTEMPTS {
             return Err(Error::Conflict(format!(
-                "the job was cut short {MAX_ATTEMPTS} times; its worker may be running out of memory"
+                "the job was cut short {MAX_ATTEMPTS} times; its worker may be running out of memory, or losing Postgres"
             )));
         }
         match serde_json::from_str(self.attempt.request.get())
@@ -190,7 +191,12 @@ impl Run<'_> {
     ) -> Result<T> {
         let pulse = Pulse { progress: self.progress.clone(), dismissed: CancellationToken::new() };
         let _dismiss = pulse.dismissed.clone().drop_guard();
-        background_on(self.worker.threads, move || work(&pulse)).await
+        let result = background_on(self.worker.threads, move || work(&pulse)).await;
+        // Hours of work must not be lost because they end during an outage.
+        while self.worker.pool.acquire().await.is_err() {
+            tokio::time::sleep(REPORT_EVERY).await;
+        }
+        result
     }
 
     /// Stores an audit as the job's result.

@@ -5,12 +5,13 @@ use std::collections::HashSet;
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use serde_json::json;
+use uuid::Uuid;
 
 use super::Run;
 use crate::evolve::Asking;
 use crate::input::json::Object;
 use crate::policy::Reason;
-use crate::service::{Error, Questions, Result, Teaching};
+use crate::service::{Error, MAX_REVIEWED_BYTES, Questions, Result, Teaching};
 use crate::store::reviews::{self, Cause, Wish};
 use crate::store::{decisions, policies};
 
@@ -34,10 +35,11 @@ pub(super) async fn run(
     let mut seen: HashSet<_> = reviews::open_ids(pool, name).await?.into_iter().collect();
     seen.extend(reviews::precedents(pool, name).await?.iter().map(|precedent| precedent.id));
     let (mut logged, mut requests, mut origins) =
-        (decisions::past(pool, name, from, to, Some(MAX_READ)), Vec::new(), Vec::new());
+        (decisions::past(pool, name, from, to, Uuid::max(), MAX_READ), Vec::new(), Vec::new());
     while let Some(past) = logged.try_next().await?.filter(|_| requests.len() < MAX_REQUESTS) {
         let review = reviews::id(name, past.attributes.as_bytes());
         if past.reason != <&str>::from(Reason::InvalidAttribute)
+            && past.attributes.len() <= MAX_REVIEWED_BYTES
             && seen.insert(review)
             && let Ok(values) = serde_json::from_str::<Object>(&past.attributes)
                 .unwrap_or_default()

@@ -1,8 +1,9 @@
 //! Runs a version over the decision log.
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use serde_json::json;
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
 use super::Run;
 use crate::input::json::Object;
@@ -11,7 +12,9 @@ use crate::service::{Error, Period, Result};
 use crate::store::decisions::{self, Past};
 use crate::store::{policies, versions};
 
-const CHUNK: usize = 2_048;
+/// How many one statement reads, since it has a deadline.
+const PAGE: i64 = 1_000_000;
+const CHUNK_BYTES: usize = 512 << 10;
 
 pub(super) async fn run(run: &Run<'_>, name: &str, version: i32, period: Period) -> Result<()> {
     let (pool, gone) = (&run.worker.pool, || Error::NotFound(format!("version {version} of {name}")));
@@ -19,12 +22,19 @@ pub(super) async fn run(run: &Run<'_>, name: &str, version: i32, period: Period)
     let text = versions::text(pool, name, version).await?.ok_or_else(gone)?;
     let (sender, mut receiver) = mpsc::channel::<Vec<Past>>(4);
     let read = async move {
-        let mut chunks = decisions::past(pool, name, period.from, period.to, None).try_chunks(CHUNK);
-        while let Some(chunk) = chunks.next().await {
-            if sender.send(chunk.map_err(|error| error.1)?).await.is_err() {
-                break;
+        let (mut below, mut chunk, mut bytes) = (Some(Uuid::max()), Vec::new(), 0);
+        while let Some(id) = below.take() {
+            let mut page = decisions::past(pool, name, period.from, period.to, id, PAGE);
+            while let Some(past) = page.try_next().await? {
+                (below, bytes) = (Some(past.id), bytes + size_of::<Past>() + past.attributes.len());
+                chunk.push(past);
+                if bytes > CHUNK_BYTES {
+                    // The receiver lets go only when it has failed, and its error ends the replay.
+                    (_, bytes) = (sender.send(std::mem::take(&mut chunk)).await, 0);
+                }
             }
         }
+        let _ = sender.send(chunk).await;
         Ok(())
     };
     let work = run.compute(move |pulse| {

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use sqlx::PgPool;
+use tokio::sync::Mutex;
 
 use super::notices::Courier;
 use super::{Worker, inference};
-use crate::store::{retention, traffic, trails};
+use crate::store::{jobs, retention, traffic, trails};
 
 const OFTEN: Duration = Duration::from_millis(500);
 const SELDOM: Duration = Duration::from_secs(10);
@@ -45,42 +46,37 @@ async fn tally(pool: &PgPool) -> Result<()> {
     Ok(())
 }
 
-/// An outage of Postgres is reported elsewhere.
-async fn rest(outcome: Result<()>, time: Duration) {
-    if let Err(error) = outcome
-        && !error.downcast_ref().is_some_and(crate::store::is_passing)
-    {
-        tracing::warn!(error = format!("{error:#}"), "can't do what is due");
+/// Workers serve no metrics, so every process tells of all jobs.
+async fn count_jobs(pool: &PgPool) -> Result<()> {
+    for (state, count) in jobs::counts(pool).await? {
+        metrics::gauge!("riskband_jobs", "state" => state).set(count as f64);
     }
-    tokio::time::sleep(time).await;
+    Ok(())
+}
+
+/// Does a chore again and again. An outage of Postgres is reported elsewhere.
+async fn repeat<F: Future<Output = Result<()>>>(rest: Duration, chore: impl Fn() -> F) {
+    loop {
+        if let Err(error) = chore().await
+            && !error.downcast_ref().is_some_and(crate::store::is_passing)
+        {
+            tracing::warn!(error = format!("{error:#}"), "can't do what is due");
+        }
+        tokio::time::sleep(rest).await;
+    }
 }
 
 impl Worker {
     /// Runs until stopped.
     pub async fn tend(self, retention: Retention) {
-        let (pool, mut courier) = (&self.pool, Courier::default());
+        let (pool, courier) = (&self.pool, &Mutex::new(Courier::default()));
         let chores = async {
             tokio::join!(
-                async {
-                    loop {
-                        rest(inference::start_due(pool).await, OFTEN).await
-                    }
-                },
-                async {
-                    loop {
-                        rest(courier.round(pool).await, OFTEN).await
-                    }
-                },
-                async {
-                    loop {
-                        rest(tally(pool).await, SELDOM).await
-                    }
-                },
-                async {
-                    loop {
-                        rest(retention.apply(pool).await, SELDOM).await
-                    }
-                },
+                repeat(OFTEN, || inference::start_due(pool)),
+                repeat(OFTEN, || async { courier.lock().await.round(pool).await }),
+                repeat(SELDOM, || tally(pool)),
+                repeat(SELDOM, || count_jobs(pool)),
+                repeat(SELDOM, || retention.apply(pool)),
             )
         };
         self.stop.run_until_cancelled(chores).await;

@@ -105,6 +105,7 @@ impl Service {
                         governors.get(item.resource_type().as_str()).map_or(&*NO_POLICY, |policy| policy);
                     let (request, supported) =
                         (item.request(policy.decider.definition()), item.supported_obligations());
+                    round.read += item.bytes();
                     Evaluated::new(round.decide(policy, request, Some(&supported), reference)?, policy, alone)
                 }
                 Err(field) if alone => return Err(lacks(field)),

@@ -1,5 +1,6 @@
 //! The stored entities, held in memory to fill in what requests leave out.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use dashmap::DashMap;
@@ -13,10 +14,17 @@ use crate::policy::{Request, Text};
 use crate::store;
 use crate::store::entities::{self, Revised};
 
+/// About the memory that this many entities take, with this many bytes of text.
+pub fn weigh(count: usize, bytes: usize) -> usize {
+    200 * count + bytes
+}
+
 #[derive(Default)]
 pub struct Directory {
     /// Properties as JSON, by type and id.
     entities: DashMap<(Text, Text), Box<str>, foldhash::fast::RandomState>,
+    /// What they weigh together.
+    weight: AtomicUsize,
     /// The latest revision that is loaded.
     revision: Mutex<i64>,
 }
@@ -30,24 +38,35 @@ impl Directory {
             store::within(patience, changes.try_next()).await?
         {
             let key = (kind.as_str().into(), id.as_str().into());
-            match properties {
-                Some(properties) => _ = self.entities.insert(key, properties.into()),
-                None => _ = self.entities.remove(&key),
-            }
+            let own = |properties: &str| weigh(1, kind.len() + id.len() + properties.len());
+            self.weight.fetch_add(properties.as_deref().map_or(0, own), Ordering::Relaxed);
+            let before = match properties {
+                Some(properties) => self.entities.insert(key, properties.into()),
+                None => self.entities.remove(&key).map(|(_, before)| before),
+            };
+            self.weight.fetch_sub(before.as_deref().map_or(0, own), Ordering::Relaxed);
             *loaded = revision;
         }
         Ok(())
     }
 
+    pub fn weight(&self) -> usize {
+        self.weight.load(Ordering::Relaxed)
+    }
+
     /// Gives the subject's and the resource's stored properties where the request has none of its own.
-    pub fn complete(&self, request: &mut Request) {
+    /// It returns how many bytes it read.
+    pub fn complete(&self, request: &mut Request) -> usize {
+        let mut read = 0;
         for (side, kind, id) in
             [(Side::Subject, "subject.type", "subject.id"), (Side::Resource, "resource.type", "resource.id")]
         {
             let key = request.known(kind).and_then(|kind| Some((kind, request.known(id)?)));
             if let Some(properties) = key.and_then(|key| self.entities.get(&key)) {
                 serde_json::from_str::<Object>(&properties).unwrap_or_default().describe(side, request, true);
+                read += properties.len();
             }
         }
+        read
     }
 }

@@ -10,8 +10,9 @@ use sqlx::{Postgres, Transaction};
 use tokio::sync::mpsc;
 use utoipa::ToSchema;
 
+use super::directory::weigh;
 use super::trails::Chunks;
-use super::{Caller, Error, Result, Service, blocking};
+use super::{Caller, Error, Result, Service, Turn, blocking};
 use crate::input::{self, InputError, json::each_item};
 use crate::policy::quote;
 use crate::store::copy::Rows;
@@ -20,6 +21,8 @@ use crate::store::{self, Page, Paging, changes};
 
 const MAX_NAME_BYTES: usize = 1_024;
 const MAX_PROPERTY_BYTES: usize = 1 << 20;
+/// Every replica holds all entities in memory, and must be able to start.
+const MAX_WEIGHT: usize = 2 << 30;
 /// How much is read before it is passed on to Postgres.
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -68,6 +71,16 @@ fn no_entity(kind: &str, id: &str) -> Error {
 }
 
 impl Service {
+    /// A change that frees memory always has room.
+    fn check_room(&self, weight: usize) -> Result<()> {
+        let full = || {
+            Error::Conflict(
+                "all entities together may take 2 GiB, counting 200 bytes more for each".to_owned(),
+            )
+        };
+        (weight <= MAX_WEIGHT.max(self.live.directory.weight())).then_some(()).ok_or_else(full)
+    }
+
     /// The change holds here when this returns, and elsewhere soon after.
     async fn publish_entities(&self, mut transaction: Transaction<'_, Postgres>) -> Result<()> {
         store::announce(&mut transaction).await?;
@@ -78,10 +91,14 @@ impl Service {
     /// Replaces an entity's properties or, without any, deletes it.
     pub async fn set_entity(&self, caller: Caller, entity: &Entity) -> Result<()> {
         check(entity).map_err(|(field, why)| Error::invalid(field, why))?;
-        if entity.properties.is_none() {
-            self.entity(&entity.kind, &entity.id).await?;
-        }
         let _turn = self.entity_turn.lock().await;
+        match &entity.properties {
+            Some(own) => self.check_room(
+                self.live.directory.weight()
+                    + weigh(1, entity.kind.len() + entity.id.len() + own.get().len()),
+            )?,
+            None => drop(self.entity(&entity.kind, &entity.id).await?),
+        }
         let (mut transaction, action) = (
             self.pool.begin().await?,
             if entity.properties.is_some() { "entity.set" } else { "entity.deleted" },
@@ -104,7 +121,7 @@ impl Service {
         caller: Caller,
         body: impl Stream<Item = Result<Bytes>>,
     ) -> Result<Loaded> {
-        let (_turn, mut transaction) = (self.upload_turn().await?, self.pool.begin().await?);
+        let (_turn, mut transaction) = (Turn::take().await?, self.pool.begin().await?);
         let ((chunks, mut unread), (batches, mut unstaged)) = (mpsc::channel(4), mpsc::channel(2));
         entities::begin(&mut transaction).await?;
         let receive = async move {
@@ -124,6 +141,8 @@ impl Service {
         let ((), (), count) = tokio::try_join!(biased; receive, stage, parse)?;
         let _writing = self.entity_turn.lock().await;
         let loaded = Loaded { entities: count, changed: entities::merge(&mut transaction).await? };
+        let (stored, bytes) = entities::size(&mut transaction).await?;
+        self.check_room(weigh(stored as usize, bytes as usize))?;
         changes::record(&mut transaction, caller.id, "entities.loaded", "", json!(loaded)).await?;
         self.publish_entities(transaction).await.map(|()| loaded)
     }

@@ -29,6 +29,8 @@ pub enum Error {
     Catalogue(#[from] CatalogueError),
     #[error(transparent)]
     Body(#[from] BodyError),
+    #[error("this key is unknown or revoked")]
+    Revoked,
     #[error("there is no {0}")]
     NotFound(String),
     #[error("{0}")]
@@ -81,6 +83,12 @@ impl From<LearnError> for Error {
             LearnError::Examples(_) | LearnError::Cancelled => Self::Conflict(error.to_string()),
             LearnError::Unreadable(_) => Self::Internal(error.into()),
         }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.into())
     }
 }
 

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use sqlx::{PgConnection, Postgres, Transaction};
-use tokio::sync::SemaphorePermit;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -47,11 +46,6 @@ pub(super) async fn relearn(transaction: &mut PgConnection, policy: &Policy, cal
 }
 
 impl Service {
-    /// Waits for a turn to read an upload.
-    pub async fn upload_turn(&self) -> Result<SemaphorePermit<'_>> {
-        self.uploads.acquire().await.map_err(|error| Error::Internal(error.into()))
-    }
-
     /// Stores all of a file's examples, or none.
     pub async fn add_examples(
         &self,

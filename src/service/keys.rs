@@ -98,6 +98,11 @@ impl Service {
         self.live.keys.load().get(&hash(key)[..]).copied()
     }
 
+    /// For a request that has been under way since its key was checked.
+    pub fn check_key(&self, caller: Caller) -> Result<()> {
+        self.live.key_ids.load().contains(&caller.id).then_some(()).ok_or(Error::Revoked)
+    }
+
     /// Makes sure that an admin can get in: with `given`, or else with a new key written to a file.
     pub async fn bootstrap(&self, given: Option<&str>, data_dir: &Path) -> Result<()> {
         let mut transaction = self.pool.begin().await?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arc_swap::{ArcSwap, ArcSwapOption};
+use arc_swap::ArcSwap;
 use chrono::{DateTime, Utc};
 use sqlx::PgPool;
 use tokio::sync::{Mutex, Notify};
@@ -50,11 +50,14 @@ pub struct Live {
     pool: PgPool,
     /// By hash.
     pub keys: ArcSwap<foldhash::HashMap<Vec<u8>, Caller>>,
+    pub key_ids: ArcSwap<foldhash::HashSet<Uuid>>,
     pub policies: ArcSwap<HashMap<String, Arc<LivePolicy>>>,
     pub governors: ArcSwap<Governors>,
     pub directory: Directory,
-    /// When the last whole refresh began, and when the last one of entities ended.
-    refreshed: [ArcSwapOption<Instant>; 2],
+    /// When the last whole refresh of keys and policies began.
+    reloaded: ArcSwap<Instant>,
+    /// When the last refresh of entities ended.
+    entities_read: ArcSwap<Instant>,
     /// Rung whenever entities may have changed.
     stirred: Notify,
     /// Keeps a slow refresh from putting back what a later one replaced.
@@ -66,10 +69,12 @@ impl Live {
         let live = Self {
             pool: store::connect((*pool.connect_options()).clone(), CONNECTIONS).await?,
             keys: Default::default(),
+            key_ids: Default::default(),
             policies: Default::default(),
             governors: Default::default(),
             directory: Default::default(),
-            refreshed: Default::default(),
+            reloaded: ArcSwap::from_pointee(Instant::now()),
+            entities_read: ArcSwap::from_pointee(Instant::now()),
             stirred: Default::default(),
             turn: Default::default(),
         };
@@ -83,15 +88,17 @@ impl Live {
 
     pub async fn refresh_entities(&self) -> Result<()> {
         self.directory.refresh(&self.pool, PATIENCE).await?;
-        self.refreshed[1].store(Some(Arc::new(Instant::now())));
+        self.entities_read.store(Arc::new(Instant::now()));
         Ok(())
     }
 
     async fn reload(&self) -> Result<()> {
         let (pool, _turn, began) = (&self.pool, self.turn.lock().await, Instant::now());
-        let keys =
-            keys::usable(pool).await?.into_iter().map(|key| (key.hash, Caller::new(key.id, &key.roles)));
-        self.keys.store(Arc::new(keys.collect()));
+        let keys = keys::usable(pool).await?;
+        self.key_ids.store(Arc::new(keys.iter().map(|key| key.id).collect()));
+        self.keys.store(Arc::new(
+            keys.into_iter().map(|key| (key.hash, Caller::new(key.id, &key.roles))).collect(),
+        ));
         let (known, mut policies) = (self.policies.load_full(), HashMap::new());
         for head in policies::heads(pool).await? {
             let policy = match known.get(&head.name) {
@@ -105,13 +112,12 @@ impl Live {
             .flat_map(|own| own.current.resource_types.iter().map(|kind| (kind.clone(), own.clone())));
         self.governors.store(Arc::new(governed.collect()));
         self.policies.store(Arc::new(policies));
-        self.refreshed[0].store(Some(Arc::new(began)));
+        self.reloaded.store(Arc::new(began));
         Ok(())
     }
 
     pub fn age(&self) -> Duration {
-        let oldest = self.refreshed.iter().map(|time| time.load().as_deref().copied()).min().flatten();
-        oldest.map_or(Duration::MAX, |time| time.elapsed())
+        (**self.reloaded.load()).min(**self.entities_read.load()).elapsed()
     }
 
     /// Apart from the rest, since a million entities must not hold up a revoked key.

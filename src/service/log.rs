@@ -34,6 +34,10 @@ struct Entry {
     _room: OwnedSemaphorePermit,
 }
 
+fn confirm(durable: &mut Vec<Entry>) {
+    durable.drain(..).for_each(|entry| entry.recorded.send(()).unwrap_or_default());
+}
+
 struct Shared {
     options: PgConnectOptions,
     spool: Mutex<Spool>,
@@ -67,8 +71,8 @@ impl Log {
         tokio::spawn(async move {
             let mut partitioned = Instant::now();
             while pool.close_event().do_until(sleep(DRAIN_EVERY)).await.is_ok() {
-                if let Err(error) = own.drain().await
-                    && !store::is_passing(&error)
+                if let Err(error) = own.tend().await
+                    && !error.downcast_ref().is_some_and(store::is_passing)
                 {
                     tracing::error!(%error, "can't move the spool into the decision log");
                     sleep(PATIENCE).await;
@@ -124,10 +128,15 @@ impl Shared {
     }
 
     /// The connection is put back only if it is known to be sound.
-    async fn commit(&self, kept: &mut Option<PgConnection>, rows: &Rows) -> store::Result<()> {
+    async fn commit(
+        &self,
+        kept: &mut Option<PgConnection>,
+        rows: &Rows,
+        begun: impl FnOnce(),
+    ) -> store::Result<()> {
         // A kept connection may have been cut long ago, which is no outage.
         if let Some(mut connection) = kept.take()
-            && decisions::append(&mut connection, rows).await.is_ok()
+            && decisions::append(&mut connection, rows, begun).await.is_ok()
         {
             *kept = Some(connection);
             return Ok(());
@@ -139,46 +148,72 @@ impl Shared {
     }
 
     /// Has a connection of its own, so that no upload or search can keep it waiting.
+    ///
+    /// While more is queued, one commit's callers are told only once the next has begun. Postgres
+    /// then works while their answers are sent, where it would otherwise wait behind them.
     async fn write(self: Arc<Self>, mut receiver: mpsc::UnboundedReceiver<Entry>) {
-        let (mut connection, mut entries) = (None, Vec::new());
+        let (mut connection, mut entries, mut durable) = (None, Vec::new(), Vec::new());
         while receiver.recv_many(&mut entries, usize::MAX).await > 0 {
             let (mut rows, started) =
                 (Rows::with_capacity(entries.iter().map(|entry| entry.rows.bytes()).sum()), Instant::now());
-            entries.iter().for_each(|entry| rows.append(&entry.rows));
-            let mut recorded = !self.away.load(Ordering::SeqCst);
-            if recorded && let Err(error) = store::within(PATIENCE, self.commit(&mut connection, &rows)).await
-            {
-                tracing::warn!(%error, "can't write to the decision log; spooling until Postgres is back");
-                self.away.store(true, Ordering::SeqCst);
-                recorded = false;
-            }
-            if !recorded {
-                metrics::gauge!("riskband_spool_bytes").increment(rows.bytes() as f64);
-                let spooled = self.spool(move |spool| spool.append(&rows)).await;
-                recorded = spooled.is_ok();
-                if let (false, Err(error)) = (self.stuck.swap(!recorded, Ordering::SeqCst), spooled) {
-                    tracing::error!(%error, "can't write to the spool, so decisions are refused");
-                }
-            }
-            if recorded {
+            entries.iter_mut().for_each(|entry| rows.append(&std::mem::take(&mut entry.rows)));
+            let commit = self.commit(&mut connection, &rows, || confirm(&mut durable));
+            let committed = self.unless_away(commit).await;
+            confirm(&mut durable);
+            if committed || self.set_aside(rows).await {
                 metrics::histogram!("riskband_log_commit_seconds").record(started.elapsed());
-                entries.drain(..).for_each(|entry| entry.recorded.send(()).unwrap_or_default());
+                durable.append(&mut entries);
             } else {
                 metrics::counter!("riskband_log_refused_total").increment(entries.len() as u64);
                 entries.clear();
             }
+            if receiver.is_empty() {
+                confirm(&mut durable);
+            }
         }
     }
 
-    /// Moves the spool into Postgres, if that takes writes.
-    async fn drain(self: &Arc<Self>) -> store::Result<()> {
-        let waiting = self.spool(|spool| Ok(spool.bytes())).await?;
-        metrics::gauge!("riskband_spool_bytes").set(waiting as f64);
-        if waiting == 0
-            && ![&self.away, &self.stuck, &self.draining].iter().any(|flag| flag.load(Ordering::SeqCst))
-        {
-            return Ok(());
+    /// Whether `commit` was tried, and worked in time.
+    async fn unless_away(&self, commit: impl Future<Output = store::Result<()>>) -> bool {
+        if self.away.load(Ordering::SeqCst) {
+            return false;
         }
+        let Err(error) = store::within(PATIENCE, commit).await else { return true };
+        tracing::warn!(%error, "can't write to the decision log; spooling until Postgres is back");
+        self.away.store(true, Ordering::SeqCst);
+        false
+    }
+
+    /// Whether the spool took the rows.
+    async fn set_aside(self: &Arc<Self>, rows: Rows) -> bool {
+        let spooled = self.spool(move |spool| spool.append(&rows).map(|()| rows.bytes())).await;
+        let was_stuck = self.stuck.swap(spooled.is_err(), Ordering::SeqCst);
+        match &spooled {
+            Ok(bytes) => metrics::gauge!("riskband_spool_bytes").increment(*bytes as f64),
+            Err(_) if was_stuck => {}
+            Err(error) => tracing::error!(%error, "can't write to the spool, so decisions are refused"),
+        }
+        spooled.is_ok()
+    }
+
+    /// A spool that can't be listed is an error, but does not keep decisions from going to Postgres again.
+    async fn tend(self: &Arc<Self>) -> anyhow::Result<()> {
+        let sizes = self.spool(|spool| Ok((spool.bytes()?, spool.damaged()?))).await;
+        let mut due =
+            [&self.away, &self.stuck, &self.draining].iter().any(|flag| flag.load(Ordering::SeqCst));
+        if let Ok((waiting, damaged)) = sizes {
+            metrics::gauge!("riskband_spool_bytes").set(waiting as f64);
+            metrics::gauge!("riskband_spool_damaged_files").set(damaged as f64);
+            due |= waiting > 0;
+        }
+        if due {
+            self.drain().await?;
+        }
+        Ok(sizes.map(drop)?)
+    }
+
+    /// Moves the spool into Postgres, if that takes writes.
+    async fn drain(self: &Arc<Self>) -> anyhow::Result<()> {
         let (mut connection, none) = (store::connect_one(&self.options).await?, Rows::default());
         loop {
             let mut segment = self.spool(Spool::take).await?;
@@ -186,7 +221,10 @@ impl Shared {
                 decisions::append_again(&mut connection, segment.as_ref().map_or(&none, |own| &own.rows));
             match (store::within(DRAIN_PATIENCE, written).await, &mut segment) {
                 // It must not hold up the others for ever.
-                (Err(error), Some(segment)) if store::is_bad_data(&error) => segment.damaged = true,
+                (Err(error), Some(segment)) if store::is_bad_data(&error) => {
+                    tracing::error!(%error, "Postgres refuses a spool file");
+                    segment.damaged = true
+                }
                 (outcome, _) => outcome?,
             }
             self.draining.store(segment.is_some(), Ordering::SeqCst);

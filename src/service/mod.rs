@@ -24,6 +24,7 @@ mod reviews;
 mod round;
 mod sessions;
 mod teaching;
+mod threads;
 mod trails;
 mod versions;
 mod webhooks;
@@ -34,7 +35,6 @@ use std::time::Duration;
 use futures_util::Stream;
 use serde::Serialize;
 use sqlx::{PgPool, Postgres, Transaction};
-use tokio::sync::Semaphore;
 
 pub use audits::{Judgement, MisuseAudit, NewAudit};
 pub use authzen::Evaluated;
@@ -50,20 +50,19 @@ pub use policies::{Activation, Active, Name};
 pub use purposes::{Audited, Behaviours, NewDraft, PurposeAudit};
 pub use referrals::Referred;
 pub use reviews::{Answered, Appeal, Briefing, Followed, ReviewAnswer};
-pub use round::{Decision, MAX_REFERENCE_BYTES};
+pub use round::{Decision, MAX_REFERENCE_BYTES, MAX_REVIEWED_BYTES};
 pub use sessions::{SESSION_LIFE, Visitor};
 pub use teaching::Teaching;
+pub use threads::{Turn, aside, background_on, blocking};
 pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
 pub use webhooks::{NewWebhook, Subscribed};
 
+use threads::background;
+
 use crate::store::spool::Spool;
 use crate::store::{self, Page, Paging, changes};
 
-/// Reading an upload takes memory and a connection, so only this many are read at once.
-const UPLOADS: usize = 2;
-/// Long work yields to live decisions.
-const NICENESS: i32 = 15;
 const MAX_COMMENT_BYTES: usize = 10_000;
 
 /// How decisions go on while Postgres is away.
@@ -80,7 +79,6 @@ pub struct Service {
     live: live::Live,
     log: log::Log,
     queue: queue::Queue,
-    uploads: Semaphore,
     /// Writers of entities take turns in Postgres anyway. Waiting here, they hold no connection.
     entity_turn: tokio::sync::Mutex<()>,
 }
@@ -100,7 +98,6 @@ impl Service {
             log,
             queue: Default::default(),
             entity_turn: Default::default(),
-            uploads: Semaphore::new(UPLOADS),
         });
         service.queue.recount(&service.pool).await?;
         let follower = service.clone();
@@ -149,38 +146,16 @@ fn check_comment(comment: Option<&str>) -> Result<()> {
     }
 }
 
-/// Runs work that would hold up other requests on the blocking pool.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.into()))?
-}
-
-/// Runs long work on `threads` threads of its own at low priority. 0 means one for each core.
-pub async fn background_on<T: Send + 'static>(
-    threads: usize,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    // On Linux a priority belongs to the calling thread. Elsewhere it would slow the whole process.
-    let lower =
-        |_| _ = cfg!(target_os = "linux").then(|| rustix::process::setpriority_process(None, NICENESS));
-    let threads = rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(lower).build();
-    let threads = threads.map_err(|error| Error::Internal(error.into()))?;
-    blocking(move || threads.install(work)).await
-}
-
-async fn background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    background_on(0, work).await
-}
-
 /// An export, a page at a time, so that a slow reader holds no connection.
 /// `page` takes a cursor, and gives that page's bytes and the next cursor.
-fn pages<C, F: Future<Output = Result<(Vec<u8>, Option<C>)>>>(
+fn pages<C: Send + 'static, F: Future<Output = Result<(Vec<u8>, Option<C>)>> + Send + 'static>(
     page: impl Fn(Option<C>) -> F,
 ) -> impl Stream<Item = Result<Vec<u8>>> {
     futures_util::stream::try_unfold(Some(None), move |cursor| {
         let page = cursor.map(&page);
         async move {
             let Some(page) = page else { return Ok(None) };
-            page.await.map(|(bytes, next)| Some((bytes, next.map(Some))))
+            aside(page).await?.map(|(bytes, next)| Some((bytes, next.map(Some))))
         }
     })
 }

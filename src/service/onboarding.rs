@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use uuid::Uuid;
 
-use super::{Caller, Error, Name, Result, Service, blocking};
+use super::{Caller, Error, Name, Result, Service, Turn, blocking};
 use crate::input::examples;
 use crate::input::propose::{self, Survey};
 use crate::policy::{Definition, quote};
@@ -45,7 +45,7 @@ impl Service {
         definition: Definition,
     ) -> Result<Job> {
         definition.check()?;
-        let (file, _turn) = (self.staged(caller, id).await?, self.upload_turn().await?);
+        let (file, _turn) = (self.staged(caller, id).await?, Turn::take().await?);
         let (file, definition) =
             blocking(move || Ok(examples::read(&file, &definition).map(|_| (file, definition))?)).await?;
         self.require_free(&name).await?;

@@ -12,7 +12,7 @@ use sqlx::types::Json;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Caller, Error, Name, Result, Service, Work, background};
+use super::{Caller, Error, Name, Result, Service, Turn, Work, background};
 use crate::input::cases::{Behaviour, Cases};
 use crate::input::document::DocumentError;
 use crate::input::trail::StepColumns;
@@ -88,23 +88,26 @@ pub fn sha256(source: &[u8]) -> String {
 }
 
 /// Callers that want the same model at once share one solving, which goes on if they give up.
-async fn solve(sha256: String, source: Bytes) -> Result<Arc<Solved>> {
+async fn solve(
+    sha256: String,
+    source: impl Future<Output = Result<Bytes>> + Send + 'static,
+) -> Result<Arc<Solved>> {
     let work = async {
-        let solve = move || Ok(Solved::new(Model::read(&*source)?, Method::Auto)?);
-        background(solve).await.map(Arc::new).map_err(|error| match error {
-            Error::Document(error) => error,
-            other => DocumentError::malformed(other),
-        })
+        let source = source.await?;
+        background(move || Ok(Solved::new(Model::read(&*source)?, Method::Auto)?)).await.map(Arc::new)
     };
     let shared = tokio::spawn(SOLVED.try_get_with(sha256, work));
-    Ok(shared.await.map_err(|error| Error::Internal(error.into()))?.map_err(Arc::unwrap_or_clone)?)
+    shared.await?.map_err(|error| match &*error {
+        Error::Document(error) => error.clone().into(),
+        Error::Unavailable(why) => Error::Unavailable(why),
+        Error::Internal(cause) => Error::Internal(anyhow::anyhow!("{cause:#}")),
+        other => DocumentError::malformed(other).into(),
+    })
 }
 
 pub async fn solved(pool: &PgPool, model: &StoredModel) -> Result<Arc<Solved>> {
-    match SOLVED.get(&model.sha256).await {
-        Some(solved) => Ok(solved),
-        None => solve(model.sha256.clone(), models::source(pool, model).await?.into()).await,
-    }
+    let (pool, own) = (pool.clone(), model.clone());
+    solve(model.sha256.clone(), async move { Ok(models::source(&pool, &own).await?.into()) }).await
 }
 
 /// An audit's record, and its verdicts as they are stored.
@@ -133,8 +136,8 @@ pub fn record(
 impl Service {
     /// Checks and solves a model, and stores it as a new version unless its text is that of the latest.
     pub async fn put_model(&self, caller: Caller, name: &Name, source: Bytes) -> Result<StoredModel> {
-        let (_turn, sha256) = (self.upload_turn().await?, sha256(&source));
-        let solved = solve(sha256.clone(), source.clone()).await?;
+        let (_turn, sha256) = (Turn::take().await?, sha256(&source));
+        let solved = solve(sha256.clone(), std::future::ready(Ok(source.clone()))).await?;
         let mut transaction = self.pool.begin().await?;
         let new = NewModel { name, source: &source, sha256: &sha256, model: &solved.model };
         let stored = new.add(&mut transaction, caller.id).await?;
@@ -151,7 +154,8 @@ impl Service {
     }
 
     pub async fn model_source(&self, name: &str, version: Option<i32>) -> Result<Vec<u8>> {
-        Ok(models::source(&self.pool, &self.model(name, version).await?).await?)
+        let (model, _turn) = (self.model(name, version).await?, Turn::take().await?);
+        Ok(models::source(&self.pool, &model).await?)
     }
 
     pub async fn solved_model(&self, name: &str, version: Option<i32>) -> Result<Arc<Solved>> {
@@ -163,13 +167,13 @@ impl Service {
         let write = |solved: &Solved| {
             serde_json::to_vec(&Solution::Actions(solved)).map_err(|error| Error::Internal(error.into()))
         };
-        let _turn = self.upload_turn().await?;
+        let (model, turn) = (self.model(name, version).await?, Turn::take().await?);
         if method == Method::Auto {
-            let solved = self.solved_model(name, version).await?;
-            return background(move || write(&solved)).await;
+            let solved = solved(&self.pool, &model).await?;
+            return background(turn.through(move || write(&solved))).await;
         }
-        let source = self.model_source(name, version).await?;
-        background(move || write(&Solved::new(Model::read(&*source)?, method)?)).await
+        let source = models::source(&self.pool, &model).await?;
+        background(turn.through(move || write(&Solved::new(Model::read(&*source)?, method)?))).await
     }
 
     pub async fn audit_behaviours(&self, caller: Caller, name: &str, asked: Behaviours) -> Result<Audited> {

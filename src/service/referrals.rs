@@ -7,7 +7,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Caller, Error, Opened, Result, Service, blocking};
+use super::{Caller, Error, Opened, Result, Service, Turn, blocking};
 use crate::input::trail::{Trail, TrailError};
 use crate::store::reviews::{self, Cause};
 use crate::store::{changes, decisions};
@@ -78,10 +78,10 @@ impl Service {
             self.audit(verdict.audit).await?.trail.ok_or_else(|| conflict("the verdict has no trail"))?;
         let pointers: Pointers =
             serde_json::from_value(json!(verdict)).map_err(|error| Error::Internal(error.into()))?;
-        let (opened, _turn) = (Opened::new(&self.pool, trail).await?, self.upload_turn().await?);
+        let (opened, turn) = (Opened::new(&self.pool, trail).await?, Turn::take().await?);
         let logged = decisions::several(
             &self.pool,
-            &blocking(move || opened.read(|trail| pointers.ids(trail))).await?,
+            &blocking(turn.through(move || opened.read(|trail| pointers.ids(trail)))).await?,
         )
         .await?;
         if logged.is_empty() {

@@ -14,9 +14,9 @@ use crate::store::reviews::{self, Cause, Wish};
 
 pub const MAX_REFERENCE_BYTES: usize = 1_024;
 /// A longer request is more than a person can review.
-pub(super) const MAX_REVIEWED_BYTES: usize = 64 << 10;
-/// A batch's defaults and stored entities are repeated in every record.
-const MAX_RECORDED_BYTES: usize = 32 << 20;
+pub const MAX_REVIEWED_BYTES: usize = 64 << 10;
+/// A batch's defaults and stored entities are read for every request, and repeated in every record.
+const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Decision<'a> {
@@ -37,17 +37,19 @@ pub struct Round<'a> {
     service: &'a Service,
     caller: Caller,
     rows: Rows,
+    /// The bytes of properties that were read for them.
+    pub(super) read: usize,
     /// The latest request as JSON.
     attributes: Vec<u8>,
     wishes: Vec<Wish>,
     /// By policy, effect and reason. Looking a counter up is slow beside a decision, so it is done once for each.
-    tallies: Vec<([&'a str; 3], u64)>,
+    tallies: Vec<((&'a str, Effect, Reason), u64)>,
 }
 
 impl Service {
     pub(super) fn round(&self, caller: Caller) -> Round<'_> {
         let (rows, attributes) = (Rows::with_capacity(512), Vec::with_capacity(256));
-        Round { service: self, caller, rows, attributes, wishes: Vec::new(), tallies: Vec::new() }
+        Round { service: self, caller, rows, read: 0, attributes, wishes: Vec::new(), tallies: Vec::new() }
     }
 }
 
@@ -66,7 +68,7 @@ impl<'a> Round<'a> {
                 format_args!("a reference is at most {MAX_REFERENCE_BYTES} bytes"),
             ));
         }
-        self.service.live.directory.complete(&mut request);
+        self.read += self.service.live.directory.complete(&mut request);
         let request = &request;
         self.attributes.clear();
         serde_json::to_writer(&mut self.attributes, request)
@@ -139,13 +141,13 @@ impl<'a> Round<'a> {
             review,
         }
         .encode(&mut self.rows)?;
-        if self.rows.bytes() > MAX_RECORDED_BYTES {
+        if self.rows.bytes().max(self.read) > MAX_BYTES {
             return Err(Error::invalid(
                 "request",
-                "the records of one call are at most 32 MiB; send smaller batches",
+                "one call may read 32 MiB of properties and write 32 MiB of records; send smaller batches",
             ));
         }
-        let kind = [policy, <&str>::from(ruling.effect), <&str>::from(ruling.reason)];
+        let kind = (policy.as_str(), ruling.effect, ruling.reason);
         match self.tallies.iter_mut().find(|(known, _)| *known == kind) {
             Some((_, count)) => *count += 1,
             None => self.tallies.push((kind, 1)),
@@ -155,12 +157,13 @@ impl<'a> Round<'a> {
 
     pub async fn commit(self) -> Result<()> {
         self.service.check_fresh()?;
+        self.service.check_key(self.caller)?;
         self.service.log.append(self.rows).await?;
         if !self.wishes.is_empty() {
             self.service.queue.add(self.wishes.into_iter().map(|wish| (self.caller.id, wish)));
         }
-        for (kind, count) in self.tallies {
-            let [policy, effect, reason] = kind.map(str::to_owned);
+        for ((policy, effect, reason), count) in self.tallies {
+            let (policy, effect, reason) = (policy.to_owned(), <&str>::from(effect), <&str>::from(reason));
             metrics::counter!("riskband_decisions_total", "policy" => policy, "effect" => effect, "reason" => reason).increment(count);
         }
         Ok(())

@@ -5,6 +5,7 @@ use std::io::Read;
 use bytes::{Buf, Bytes, BytesMut};
 use chrono::{DateTime, Utc};
 use futures_util::{Stream, TryStreamExt};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -15,7 +16,7 @@ use tokio::sync::mpsc;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use super::{Caller, Error, Result, Service, blocking};
+use super::{Caller, Error, Result, Service, Turn, blocking};
 use crate::input::time::Moment;
 use crate::input::trail::{Format, Options, Reader, Role, Source, Tally, Trail, TrailError};
 use crate::store::decisions::{self, DecisionFilter};
@@ -157,7 +158,8 @@ async fn store_file(
         let calendar = reader.calendar.last;
         reader.finish()?;
         tally.input.add_file(&reading, &source.options);
-        Ok((tally, reading, calendar))
+        let ids = tally.stages.into_keys().map(u64::cast_signed).sorted_unstable().collect_vec();
+        Ok((tally.input, ids, reading, calendar))
     });
     let store = async {
         let (sender, mut body, mut digest, mut pending) =
@@ -178,9 +180,7 @@ async fn store_file(
             }
         }
     };
-    let (sha256, (Tally { mut input, stages }, reading, calendar)) = tokio::try_join!(biased; store, read)?;
-    let mut ids: Vec<_> = stages.into_keys().map(u64::cast_signed).collect();
-    ids.sort_unstable();
+    let (sha256, (mut input, ids, reading, calendar)) = tokio::try_join!(biased; store, read)?;
     let known = trails::add_ids(transaction, trail.id, &ids).await?;
     (input.events, input.duplicates) = (input.events - known, input.duplicates + known);
     trail.input.add(input);
@@ -211,7 +211,7 @@ impl Service {
                 format_args!("a file's name is at most {MAX_NAME_BYTES} bytes"),
             ));
         }
-        let _turn = self.upload_turn().await?;
+        let _turn = Turn::take().await?;
         let (mut transaction, id) = (self.pool.begin().await?, trail.unwrap_or_else(Uuid::now_v7));
         if trail.is_none() {
             trails::create(&mut transaction, id, caller.id).await?;
@@ -248,8 +248,9 @@ impl Service {
                 oldest_first: true,
                 ..Default::default()
             };
+            let pool = self.pool.clone();
             async move {
-                let page = decisions::search(&self.pool, &filter).await?;
+                let page = decisions::search(&pool, &filter).await?;
                 Ok((super::json_lines(&page.items)?, page.followed().map(|last| last.id)))
             }
         });
@@ -296,8 +297,8 @@ impl Service {
     ) -> Result<Page<ReadEvent>> {
         let (opened, from) = (Opened::new(&self.pool, id).await?, paging.cursor.unwrap_or(0));
         self.record_reading(caller, "trail.read", id, json!({ "cursor": from })).await?;
-        let _turn = if from > 0 { Some(self.upload_turn().await?) } else { None };
-        blocking(move || {
+        let turn = if from > 0 { Some(Turn::take().await?) } else { None };
+        let read = move || {
             let mut page = Page { items: Vec::new(), next: None };
             opened.read(|trail| {
                 trail.read(&mut |entry| {
@@ -321,8 +322,11 @@ impl Service {
                 })
             })?;
             Ok(page)
-        })
-        .await
+        };
+        match turn {
+            Some(turn) => blocking(turn.through(read)).await,
+            None => blocking(read).await,
+        }
     }
 
     /// Its verdicts stay, without the lines that they quoted.

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use uuid::Uuid;
 
 use super::policies::{no_policy, no_version};
-use super::{Caller, Error, Result, Service, Teaching, background, blocking};
+use super::{Caller, Error, Result, Service, Teaching, Turn, background, blocking};
 use crate::evolve::{Learned, Report};
 use crate::policy::language;
 use crate::policy::syntax::Size;
@@ -79,8 +79,8 @@ impl Service {
         let Version { report, revision, definition, .. } = self.version(name, version).await?;
         let report = report
             .ok_or_else(|| Error::Conflict(format!("version {version} was typed, so it has no front")))?;
-        let teaching = Teaching::load(&self.pool, name, &definition).await?;
-        let learned = background(move || {
+        let (turn, teaching) = (Turn::take().await?, Teaching::load(&self.pool, name, &definition).await?);
+        let learned = background(turn.through(move || {
             let report: Report =
                 serde_json::from_str(report.get()).map_err(|error| Error::Internal(error.into()))?;
             let origin = report.lessons.as_ref().map(|lessons| (lessons.through, lessons.as_of));
@@ -94,7 +94,7 @@ impl Service {
                 .iter_mut()
                 .for_each(|own| (own.through, own.as_of) = origin.unwrap_or((0, own.as_of)));
             Ok(learned)
-        });
+        }));
         self.add_version(caller, NewVersion::learned(name, revision, &learned.await?)).await
     }
 

@@ -120,8 +120,11 @@ impl Record<'_> {
     }
 }
 
-pub async fn append(connection: &mut PgConnection, rows: &Rows) -> Result<()> {
-    rows.copy(connection, "copy decisions from stdin (format binary)").await
+/// Calls `begun` once Postgres is ready for the rows.
+pub async fn append(connection: &mut PgConnection, rows: &Rows, begun: impl FnOnce()) -> Result<()> {
+    let copy = connection.copy_in_raw("copy decisions from stdin (format binary)").await?;
+    begun();
+    rows.send(copy).await
 }
 
 /// Like [`append`], for rows that an attempt whose answer was lost may have written already.
@@ -152,7 +155,7 @@ pub async fn get(db: impl PgExecutor<'_>, id: Uuid) -> Result<Option<LoggedDecis
     sqlx::query_as("select * from decisions where id = $1").bind(id).fetch_optional(db).await
 }
 
-pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
+pub async fn search(db: &PgPool, filter: &DecisionFilter) -> Result<Page<LoggedDecision>> {
     let (beyond, order) = if filter.oldest_first { ("id >", "asc") } else { ("id <", "desc") };
     let mut query = QueryBuilder::new("select * from decisions where true");
     super::narrow(&mut query, [(beyond, filter.cursor)]);
@@ -173,8 +176,9 @@ pub async fn search(db: impl PgExecutor<'_>, filter: &DecisionFilter) -> Result<
         }
     }
     query.push(format_args!(" order by id {order} limit ")).push_bind(filter.limit.fetched());
-    let decisions = query.build_query_as::<LoggedDecision>().persistent(false).fetch_all(db).await?;
-    Ok(Page::new(decisions, filter.limit, |decision| decision.id))
+    let decisions = query.build_query_as::<LoggedDecision>().persistent(false).fetch(db);
+    Page::gather(decisions, filter.limit, |decision| decision.attributes.get().len(), |decision| decision.id)
+        .await
 }
 
 /// Those of these decisions that the log holds.
@@ -191,19 +195,20 @@ pub struct Past {
     pub attributes: String,
 }
 
-/// A policy's decisions in a period, the newest first.
+/// A policy's decisions in a period and below an id, the newest first.
 pub fn past<'a>(
     pool: &'a PgPool,
     policy: &'a str,
     from: Option<Moment>,
     to: Option<Moment>,
-    most: Option<i64>,
+    below: Uuid,
+    most: i64,
 ) -> BoxStream<'a, Result<Past>> {
     sqlx::query_as!(
         Past,
         r#"select id, band_name, effect, reason, attributes::text as "attributes!" from decisions
-        where policy = $1 and id >= first_id(coalesce($2, 'epoch'::timestamptz)) and id < coalesce(first_id($3), $4) order by id desc limit $5"#,
-        policy, from.map(|from| from.0), to.map(|to| to.0), Uuid::max(), most
+        where policy = $1 and id >= first_id(coalesce($2, 'epoch'::timestamptz)) and id < least(first_id($3), $4) order by id desc limit $5"#,
+        policy, from.map(|from| from.0), to.map(|to| to.0), below, most
     )
     .fetch(pool)
 }

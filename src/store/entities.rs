@@ -57,6 +57,13 @@ pub async fn merge(transaction: &mut PgConnection) -> Result<u64> {
     Ok(sqlx::raw_sql(merge).execute(transaction).await?.rows_affected())
 }
 
+/// How many entities there are, and the bytes of their types, ids and properties.
+pub async fn size(transaction: &mut PgConnection) -> Result<(i64, i64)> {
+    let size = "select count(*), coalesce(sum(octet_length(type) + octet_length(id) + octet_length(properties::text)), 0)
+        from entities where properties is not null";
+    sqlx::query_as(size).fetch_one(transaction).await
+}
+
 pub async fn set(transaction: &mut PgConnection, entity: &Entity) -> Result<()> {
     super::lock(transaction, "entities").await?;
     sqlx::query!(
@@ -82,7 +89,7 @@ pub async fn get(db: impl PgExecutor<'_>, kind: &str, id: &str) -> Result<Option
 }
 
 /// In the order of their ids.
-pub async fn list(db: impl PgExecutor<'_>, kind: &str, paging: Paging<String>) -> Result<Page<Entity>> {
+pub async fn list(db: &PgPool, kind: &str, paging: Paging<String>) -> Result<Page<Entity>> {
     let after = paging
         .cursor
         .and_then(|cursor| String::from_utf8(hex::decode(cursor).ok()?).ok())
@@ -95,7 +102,8 @@ pub async fn list(db: impl PgExecutor<'_>, kind: &str, paging: Paging<String>) -
         after,
         paging.limit.fetched()
     );
-    Ok(Page::new(entities.fetch_all(db).await?, paging.limit, |entity| hex::encode(&entity.id)))
+    let bytes = |entity: &Entity| entity.properties.as_ref().map_or(0, |own| own.get().len());
+    Page::gather(entities.fetch(db), paging.limit, bytes, |entity| hex::encode(&entity.id)).await
 }
 
 /// What has changed since a revision, in order.

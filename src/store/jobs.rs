@@ -114,6 +114,14 @@ pub async fn failed(db: impl PgExecutor<'_>, kinds: &[&str]) -> Result<Vec<Job>>
     .await
 }
 
+/// How many jobs are in each state.
+pub async fn counts(db: impl PgExecutor<'_>) -> Result<Vec<(String, i64)>> {
+    let counts =
+        "select state, count(id) from unnest('{queued, running, succeeded, failed, cancelled}'::text[]) state
+        left join jobs using (state) group by state";
+    sqlx::query_as(counts).fetch_all(db).await
+}
+
 pub async fn latest_replay(db: impl PgExecutor<'_>, policy: &str, version: i32) -> Result<Option<Uuid>> {
     sqlx::query_scalar!(
         "select id from jobs where kind = 'replay' and request->>'policy' = $1 and request->>'version' = $2 order by id desc limit 1",

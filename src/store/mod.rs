@@ -27,6 +27,8 @@ pub mod webhooks;
 
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
@@ -40,6 +42,7 @@ pub type Document = sqlx::types::Json<Box<RawValue>>;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE: u16 = 1_000;
+const MAX_PAGE_BYTES: usize = 16 << 20;
 /// Rung when keys or policies change.
 const CHANNEL: &str = "riskband";
 
@@ -47,6 +50,11 @@ pub async fn connect(options: PgConnectOptions, connections: u32) -> Result<PgPo
     let pool = PgPoolOptions::new().max_connections(connections).acquire_timeout(CONNECT_TIMEOUT);
     // The pool reports only that it timed out; one plain attempt tells why.
     connect_one(&options).await?.close().await?;
+    // A connection would keep the buffers of its largest statement.
+    let pool = pool.after_release(|connection, _| {
+        connection.shrink_buffers();
+        Box::pin(async { Ok(true) })
+    });
     pool.after_connect(|connection, _| Box::pin(prepare(connection))).connect_with(options).await
 }
 
@@ -75,6 +83,11 @@ async fn prepare(connection: &mut PgConnection) -> Result<()> {
 
 /// Safe to run from several processes at once.
 pub async fn migrate(pool: &PgPool) -> anyhow::Result<()> {
+    let encoding: String = sqlx::query_scalar("show server_encoding").fetch_one(pool).await?;
+    anyhow::ensure!(
+        ["UTF8", "SQL_ASCII"].contains(&&*encoding),
+        "its encoding is {encoding}, which can't hold every name in a decision; use a database with UTF8"
+    );
     let mut turn = pool.begin().await?;
     lock(&mut turn, "migrations").await?;
     sqlx::migrate!().run(pool).await?;
@@ -203,6 +216,24 @@ impl<T> Page<T> {
     /// The item that the next page follows, if there is such a page.
     pub fn followed(&self) -> Option<&T> {
         self.next.as_ref().and(self.items.last())
+    }
+
+    /// For items of any size: the page also ends once they weigh [`MAX_PAGE_BYTES`].
+    async fn gather<C: ToString>(
+        mut rows: BoxStream<'_, Result<T>>,
+        limit: Limit,
+        bytes: impl Fn(&T) -> usize,
+        cursor: impl Fn(&T) -> C,
+    ) -> Result<Self> {
+        let (mut items, mut weight) = (Vec::new(), 0);
+        while let Some(row) = rows.try_next().await? {
+            if items.len() == limit.get() || weight >= MAX_PAGE_BYTES {
+                return Ok(Self { next: items.last().map(|last| cursor(last).to_string()), items });
+            }
+            weight += bytes(&row);
+            items.push(row);
+        }
+        Ok(Self { items, next: None })
     }
 
     fn new<C: ToString>(mut items: Vec<T>, limit: Limit, cursor: impl Fn(&T) -> C) -> Self {

@@ -22,6 +22,8 @@ const MAX_SOCKET_FOLDER: usize = 90;
 const RETRY: Duration = Duration::from_millis(250);
 /// The Postgres of a killed service may take some seconds to make way.
 const MAX_FAILED_STARTS: usize = 80;
+/// Filling a new WAL file with zeros would hold up every decision for tens of milliseconds.
+const SETTINGS: [&str; 3] = ["--listen_addresses=", "--max_wal_size=4GB", "--wal_init_zero=off"];
 const INSTALL: &str = "install it with `apt-get install postgresql`, `dnf install postgresql-server` or `brew install postgresql`, or set DATABASE_URL";
 
 /// Runs Postgres, and stops it when standard input closes, as it does even if the service is killed.
@@ -185,9 +187,7 @@ impl Cluster {
             .open(&self.log)?;
         let mut command = self.command("/bin/sh");
         command.args(["-c", WATCHDOG, "sh"]).arg(self.bin.join("postgres")).arg("-D").arg(&self.data);
-        command
-            .args(["-p", "5432", "-c", "listen_addresses=", "-c", "max_wal_size=4GB", "-k"])
-            .arg(format!("\"{}\"", socket.display()));
+        command.args(SETTINGS).args(["-p", "5432", "-k"]).arg(format!("\"{}\"", socket.display()));
         command.stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log).spawn()
     }
 

@@ -8,6 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
+use itertools::Itertools;
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,6 +16,7 @@ use super::copy::Rows;
 
 /// It names the layout of frames and rows.
 const ENDING: &str = "v1";
+const DAMAGED: &str = "damaged";
 const SEGMENT_BYTES: u64 = 8 << 20;
 
 pub struct Spool {
@@ -38,17 +40,25 @@ impl Spool {
         Self { folder, most, open: None }
     }
 
-    /// The oldest first.
-    fn segments(&self) -> Vec<PathBuf> {
-        let paths = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut paths: Vec<_> =
-            paths.filter(|path| path.extension().is_some_and(|ending| ending == ENDING)).collect();
+    /// Those with this ending, the oldest first.
+    fn files(&self, ending: &str) -> io::Result<Vec<PathBuf>> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            other => other?,
+        };
+        let mut paths: Vec<_> = entries.map_ok(|entry| entry.path()).try_collect()?;
+        paths.retain(|path| path.extension().is_some_and(|own| own == ending));
         paths.sort();
-        paths
+        Ok(paths)
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.segments().iter().flat_map(fs::metadata).map(|file| file.len()).sum()
+    pub fn bytes(&self) -> io::Result<u64> {
+        Ok(self.files(ENDING)?.iter().flat_map(fs::metadata).map(|file| file.len()).sum())
+    }
+
+    /// How many files were kept because they could not be logged whole.
+    pub fn damaged(&self) -> io::Result<usize> {
+        Ok(self.files(DAMAGED)?.len())
     }
 
     /// It is locked before it gets its name, so nobody takes it for an abandoned one.
@@ -69,7 +79,7 @@ impl Spool {
     pub fn append(&mut self, rows: &Rows) -> io::Result<()> {
         let (rows, open) = (rows.as_bytes(), self.open.take().filter(|(_, own, _)| *own < SEGMENT_BYTES));
         let (own, others) =
-            open.as_ref().map_or_else(|| (0, self.bytes()), |(_, own, others)| (*own, *others));
+            if let Some((_, own, others)) = &open { (*own, *others) } else { (0, self.bytes()?) };
         let frame = [&(rows.len() as u64).to_le_bytes(), &xxh3_64(rows).to_le_bytes(), rows].concat();
         if others + own + frame.len() as u64 > self.most {
             return Err(io::ErrorKind::StorageFull.into());
@@ -86,7 +96,9 @@ impl Spool {
         self.open = None;
         let free =
             |path: PathBuf| Some((File::open(&path).ok().filter(|file| file.try_lock().is_ok())?, path));
-        let Some((mut file, path)) = self.segments().into_iter().find_map(free) else { return Ok(None) };
+        let Some((mut file, path)) = self.files(ENDING).into_iter().flatten().find_map(free) else {
+            return Ok(None);
+        };
         let (mut bytes, mut rows, mut damaged) = (Vec::new(), Vec::new(), false);
         file.read_to_end(&mut bytes)?;
         let mut rest = &bytes[..];
@@ -109,7 +121,7 @@ impl Segment {
     pub fn finish(self) -> io::Result<()> {
         if self.damaged {
             tracing::error!(file = %self.path.display(), "part of a spool file could not be logged, so the file is kept");
-            return fs::rename(&self.path, self.path.with_extension("damaged"));
+            return fs::rename(&self.path, self.path.with_extension(DAMAGED));
         }
         fs::remove_file(&self.path)
     }
@@ -130,13 +142,14 @@ mod tests {
             writer.append(&vec![0].into()).map_err(|error| error.kind()),
             Err(io::ErrorKind::StorageFull)
         );
-        File::options().write(true).open(&other.segments()[0])?.set_len(56)?;
+        File::options().write(true).open(&other.files(ENDING)?[0])?.set_len(56)?;
         let segment = other.take()?.ok_or(io::ErrorKind::NotFound)?;
         assert_eq!(segment.rows.as_bytes(), b"onetwo");
         let kept = segment.path.with_extension("damaged");
         segment.finish()?;
         assert!(kept.exists());
-        assert_eq!(writer.bytes(), 0);
+        assert_eq!((writer.bytes()?, writer.damaged()?), (0, 1));
+        assert!(Spool::new(kept, 60).bytes().is_err(), "what can't be read is not empty");
         Ok(())
     }
 }

@@ -36,6 +36,7 @@ fn infer_proposes_a_definition_but_never_guesses_the_words() {
         ("infer t.csv --band-column Outcome --out v.json", "--allow"),
         ("infer t.csv --band-column Outcome --allow Approved --deny Rejected --out v.json", "\"Cancelled\""),
         ("infer t.csv --out t.csv", "overwrite"),
+        ("purpose draft . --goal care=a --out t.csv", "overwrite"),
         ("infer t.csv --out nowhere/v.json", "can't write"),
     ] {
         let output = run(home.path(), line);

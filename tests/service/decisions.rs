@@ -121,3 +121,16 @@ fn the_log_is_searched_by_policy_subject_band_reason_and_time() {
     server.get("/v1/decisions?from=soon").refused(400, "from");
     server.get("/v1/decisions?subject=%00").refused(422, "NUL");
 }
+
+#[test]
+fn a_growing_log_is_summarised_by_vacuums_and_fills_no_log_file() {
+    let server = defined();
+    server.sql(
+        "insert into decisions (id, time, policy, revision, key, band, band_name, effect, mitigations, reason, score, attributes)
+        select first_id(now() + n * interval '1 ms'), now(), 'docs', 1, first_id(now()), 0, 'allow', 'allow', '[]', 'policy', 0, to_json(repeat('x', 1700))
+        from generate_series(1, 40000) n",
+    );
+    assert!(!std::fs::read_to_string(server.data().join("postgres.log")).unwrap().contains("BRIN"));
+    let eager = "select count(*) from pg_class where relname like 'decisions%' and reloptions::text like '%vacuum_insert%'";
+    assert_eq!(server.sql(eager), "3");
+}

@@ -41,13 +41,18 @@ pub fn run_json(folder: &Path, line: &str) -> Value {
 }
 
 #[track_caller]
-pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, attempt: impl FnMut() -> Option<T>) -> T {
+    within(240, what, attempt)
+}
+
+#[track_caller]
+pub fn within<T>(seconds: u64, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(result) = attempt() {
             return result;
         }
-        assert!(started.elapsed() < Duration::from_secs(240), "gave up waiting for {what}");
+        assert!(started.elapsed().as_secs() < seconds, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }
@@ -245,16 +250,11 @@ impl Server {
         format!("postgres:///postgres?user=riskband&host={}", self.data().join("postgres").display())
     }
 
-    pub fn sql(&self, statement: &str) {
-        assert!(
-            Command::new("psql")
-                .args([&self.database_url(), "-c", statement])
-                .output()
-                .unwrap()
-                .status
-                .success(),
-            "{statement}"
-        );
+    /// The rows, one on each line.
+    pub fn sql(&self, statement: &str) -> String {
+        let output = Command::new("psql").args([&self.database_url(), "-XAtc", statement]).output().unwrap();
+        assert!(output.status.success(), "{statement}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
     /// Whether it ended well.

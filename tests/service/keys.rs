@@ -108,4 +108,12 @@ fn the_first_start_writes_a_private_key_and_a_configured_one_replaces_it() {
     second.delete(&format!("/v1/keys/{}", server.all("/v1/keys")[1]["id"].as_str().unwrap())).ok();
     server.restart(|_| {});
     server.get("/v1/keys").refused(401, "revoked");
+
+    server.restart(|command| _ = command.env_remove("RISKBAND_ADMIN_KEY"));
+    server.get("/healthz").ok();
+    server.stop(rustix::process::Signal::TERM);
+    assert!(
+        !std::io::read_to_string(&mut server.stdout).unwrap().contains("admin.key"),
+        "its key is revoked"
+    );
 }

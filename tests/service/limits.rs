@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::{Value, json};
 
-use crate::harness::{Reply, Server, eventually, folder, riskband, run, send};
+use crate::harness::{Api, Reply, Server, eventually, folder, riskband, run, send};
 use crate::{SOURCE, defined, definition, request};
 
 const REFERENCE: &str = include_str!("../../docs/reference.md");
@@ -23,20 +23,30 @@ fn capped() -> Server {
     server
 }
 
+#[track_caller]
+fn stated(what: &str, figure: &str) {
+    let found = REFERENCE.lines().any(|row| row.starts_with(&format!("| {what}")) && row.contains(figure));
+    assert!(found, "{what}: {figure}");
+}
+
 /// A connection on which a request's head is sent, but not its body.
-fn begin(server: &Server, route: &str, length: usize) -> TcpStream {
+fn begin(server: &Api, route: &str, length: usize) -> TcpStream {
+    begin_with(server, route, length, "")
+}
+
+fn begin_with(server: &Api, route: &str, length: usize, header: &str) -> TcpStream {
     let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
     write!(
         stream,
-        "{route} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {}\r\nContent-Length: {length}\r\n\r\n",
+        "{route} HTTP/1.1\r\nHost: x\r\n{header}Authorization: Bearer {}\r\nContent-Length: {length}\r\n\r\n",
         server.key
     )
     .unwrap();
     stream
 }
 
-fn status(mut stream: TcpStream) -> String {
+fn status(mut stream: impl Read) -> String {
     let mut line = [0; 12];
     stream
         .read_exact(&mut line)
@@ -89,12 +99,6 @@ fn every_setting_and_metric_is_in_the_reference_and_nothing_else() {
 #[test]
 fn each_stated_limit_refuses_what_is_past_it() {
     let server = capped();
-    let stated = |what: &str, figure: &str| {
-        assert!(
-            REFERENCE.lines().any(|row| row.starts_with(&format!("| {what}")) && row.contains(figure)),
-            "{what}: {figure}"
-        );
-    };
     for (what, figure, route, mebibytes) in [
         ("A request for decisions", "8 MiB", "POST /v1/policies/docs/decisions", 8),
         ("A definition, version", "32 MiB", "PUT /v1/policies/docs", 32),
@@ -179,11 +183,36 @@ fn each_stated_limit_refuses_what_is_past_it() {
 }
 
 #[test]
+fn too_many_rows_or_states_are_refused_and_nothing_is_stored() {
+    let server = capped();
+    let narrow = json!({"attributes": {"a": {"type": "number"}}, "bands": definition()["bands"]});
+    server.put("/v1/policies/narrow", narrow).ok();
+    stated("Examples in a file", "5 million");
+    let rows = "a,band\n".to_owned() + &"1,allow\n".repeat(5_000_001);
+    server.upload("/v1/policies/narrow/examples", rows).refused(422, "5000000");
+    assert_eq!(server.all("/v1/policies/narrow/examples"), json!([]));
+
+    stated("A purpose model", "20 million states");
+    let transition = |from: u32| {
+        let to = (1_000 * from + 1..=1_000 * (from + 1)).map(|state| format!("\"{state}\":0")).join(",");
+        format!(r#"{{"state": "0", "action": "{from}", "to": {{"0": 1, {to}}}}}"#)
+    };
+    let transitions = (0..20_000).map(transition).join(",");
+    let model = format!(r#"{{"discount": 0.5, "purposes": ["p"], "transitions": [{transitions}]}}"#);
+    send(server.request("PUT", "/v1/purpose-models/m").body(model)).refused(422, "20000000 states");
+    server.get("/v1/purpose-models/m").refused(404, "m");
+    assert_eq!(server.decide("docs", request(json!({})))["effect"], "allow");
+}
+
+#[test]
 fn overload_is_refused_with_retry_after_and_slow_clients_time_out() {
     let (server, almost) = (capped(), vec![b' '; (8 << 20) - 1]);
     let connect = || TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
     let (silent, mut halfway) = (connect(), connect());
     halfway.write_all(b"GET /healthz HTTP/1.1\r\nHo").unwrap();
+    // This could also be the start of HTTP/2.
+    let mut undecided = connect();
+    undecided.write_all(b"P").unwrap();
     // Stalled uploads and a busy inference leave decisions alone.
     server.upload("/v1/policies/docs/examples", crate::table()).ok();
     let job = server.post("/v1/policies/docs/inferences", json!({"preset": "paper", "seconds": 5})).ok();
@@ -208,10 +237,73 @@ fn overload_is_refused_with_retry_after_and_slow_clients_time_out() {
 
     assert_eq!(uploads.map(status), ["408"; 2]);
     assert!(hogs.into_iter().map(status).all(|status| ["408", "503", "closed"].contains(&&*status)));
-    for stream in [silent, halfway] {
+    for stream in [silent, halfway, undecided] {
         stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
         (&stream).read_to_end(&mut Vec::new()).unwrap();
     }
     let answer: Value = server.post("/v1/policies/docs/decisions", large).ok();
     assert_eq!(answer["effect"], "allow");
+}
+
+#[test]
+fn a_slow_body_does_not_outlast_its_key_and_strangers_take_no_room_from_keys() {
+    let server = capped();
+    let key = server.post("/v1/keys", json!({"name": "k", "roles": ["admin"]})).ok();
+    let bodies = [
+        ("POST /v1/keys", json!({"name": "heir", "roles": ["admin"]}).to_string()),
+        ("POST /v1/policies/docs/decisions", json!({"attributes": request(json!({}))}).to_string()),
+    ];
+    let begun = bodies.map(|(route, body)| {
+        let mut stream = begin_with(
+            &server.with_key(key["key"].as_str().unwrap()),
+            route,
+            body.len(),
+            "Expect: 100-continue\r\n",
+        );
+        // The server asks for the body once the key has passed.
+        assert_eq!(status(&mut stream), "100");
+        stream.read_exact(&mut [0; " Continue\r\n\r\n".len()]).unwrap();
+        (stream, body)
+    });
+    let _strangers = [0; 600].map(|_| begin(&server, "POST /console/sign-in", 100));
+    eventually("the room to fill", || {
+        (server.upload("/console/sign-in", "key=a").status == 503).then_some(())
+    });
+    server.delete(&format!("/v1/keys/{}", key["id"].as_str().unwrap())).ok();
+    for (mut stream, body) in begun {
+        let _ = stream.write_all(body.as_bytes());
+        assert_eq!(status(stream), "401");
+    }
+    assert_eq!(
+        (server.all("/v1/keys").as_array().unwrap().len(), server.all("/v1/decisions")),
+        (2, json!([]))
+    );
+}
+
+#[test]
+fn large_values_are_bounded_by_their_bytes_and_hold_up_no_decision() {
+    let (server, large) = (capped(), "x".repeat(1_000_000));
+    let evaluation = json!({
+        "subject": {"type": "user", "id": "a"}, "action": {"name": "read"}, "resource": {"type": "doc", "id": "1"},
+        "context": {"unused": large}, "evaluations": vec![json!({}); 40],
+    });
+    stated("A request for decisions", "32 MiB of properties");
+    server.post("/access/v1/evaluations", evaluation).refused(400, "32 MiB");
+
+    for id in 0..20 {
+        server.decide("docs", request(json!({"subject.team": large})));
+        server.put(&format!("/v1/entities/user/{id}"), json!({"properties": {"team": large}})).ok();
+    }
+    stated("A page", "16 MiB");
+    for list in ["/v1/decisions", "/v1/entities/user"] {
+        assert_eq!(server.get(list).ok()["items"].as_array().unwrap().len(), 17);
+        assert_eq!(server.all(list).as_array().unwrap().len(), 20);
+    }
+
+    let line = "2026-06-01T10:00:00Z h sshd[1]: Failed password for ann from 192.0.2.1 port 22 ssh2\n";
+    std::thread::scope(|scope| {
+        let upload = scope.spawn(|| server.upload("/v1/trails", line.repeat(1_000_000)).ok());
+        let decided = std::iter::repeat_with(|| server.decide("docs", request(json!({}))));
+        assert!(decided.take_while(|_| !upload.is_finished()).count() > 20);
+    });
 }

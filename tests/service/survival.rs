@@ -6,8 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Reply, Server, each, eventually, folder, riskband, signal, try_send};
+use crate::harness::{Api, Reply, Server, each, eventually, folder, riskband, signal, try_send, within};
 use crate::{SOURCE, defined, request, table};
+
+/// The promise is one second. This leaves room for a machine that is busy with other tests.
+const SOON: u64 = 4;
 
 /// Runs `disturb` under load, and gives the ids of the decisions that were answered.
 /// It is handed a function that waits for more answers.
@@ -16,7 +19,7 @@ fn under_load(api: Api, disturb: impl FnOnce(&dyn Fn())) -> Vec<Value> {
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {
-                for _ in (0..20_000).take_while(|_| !done.load(Ordering::Relaxed)) {
+                for _ in (0..100_000).take_while(|_| !done.load(Ordering::Relaxed)) {
                     let body = json!({"attributes": request(json!({}))});
                     match try_send(api.request("POST", "/v1/policies/docs/decisions").json(&body)) {
                         Ok(reply) if reply.status == 200 => {
@@ -94,6 +97,38 @@ fn a_killed_postgres_comes_back_and_has_every_answered_decision() {
     });
     assert_logged_once(&server, &answered);
     assert_eq!(server.all("/v1/trails")[0]["input"]["events"], 15);
+}
+
+#[test]
+fn a_commit_that_hangs_or_is_killed_is_logged_once() {
+    let server = defined();
+    server.serve("docs", SOURCE);
+    let writer = || {
+        let find = "select pid from pg_stat_activity where query like 'copy decisions%'";
+        eventually("the writer", || server.sql(find).parse().ok())
+    };
+    let answered = under_load(server.api.clone(), |more| {
+        more();
+        let hung = writer();
+        signal(hung, Signal::STOP);
+        let resume = Resume(hung);
+        eventually("the outage", || server.log().contains("spooling").then_some(()));
+        more();
+        drop(resume);
+        let hung = format!("select from pg_stat_activity where pid = {hung}");
+        eventually("it to end", || (server.sql(&format!("select exists ({hung})")) == "f").then_some(()));
+        signal(writer(), Signal::KILL);
+        more();
+    });
+    assert_logged_once(&server, &answered);
+}
+
+struct Resume(u32);
+
+impl Drop for Resume {
+    fn drop(&mut self) {
+        signal(self.0, Signal::CONT);
+    }
 }
 
 /// A server on the Postgres of `owner`, with settings such as `SPOOL_MIB`.
@@ -195,12 +230,12 @@ fn replicas_migrate_at_once_and_follow_changes_even_after_their_connections_are_
         let key = one.post("/v1/keys", json!({"name": "k", "roles": ["decide"]})).ok();
         let client = other.with_key(key["key"].as_str().unwrap());
         one.serve("docs", source);
-        eventually("the activation", || (ask(&client).body["effect"] == effect).then_some(()));
+        within(SOON, "the activation", || (ask(&client).body["effect"] == effect).then_some(()));
         owner.sql("select pg_terminate_backend(pid) from pg_stat_activity where datname = 'shared'");
         eventually("a connection", || {
             (one.delete(&format!("/v1/keys/{}", key["id"].as_str().unwrap())).status == 204).then_some(())
         });
-        eventually("the revocation", || (ask(&client).status == 401).then_some(()));
+        within(SOON, "the revocation", || (ask(&client).status == 401).then_some(()));
     }
     one.upload("/v1/policies/docs/examples", table()).ok();
     one.result(&one.post("/v1/policies/docs/inferences", json!({"evaluations": 2_000})).ok());
@@ -209,19 +244,39 @@ fn replicas_migrate_at_once_and_follow_changes_even_after_their_connections_are_
 #[test]
 fn a_dead_workers_job_is_finished_by_another_unless_it_keeps_crashing() {
     let server = Server::with(|command| _ = command.args(["--workers", "0"]));
-    server.put("/v1/policies/docs", crate::definition()).ok();
+    let mut definition = crate::definition();
+    definition["feedback"] = json!({"relearn": false});
+    server.put("/v1/policies/docs", definition).ok();
+    server.serve("docs", SOURCE);
+    server.upload("/v1/policies/docs/examples", table()).ok();
+    let [crasher, job] = [0; 2]
+        .map(|_| server.post("/v1/policies/docs/inferences", json!({"preset": "paper", "seconds": 6})).ok());
+    // Three crashes are behind it, and the kill is its fourth.
+    server.sql(&format!("update jobs set attempts = 3 where id = '{}'", crasher["id"].as_str().unwrap()));
     let doomed = [0; 2].map(|_| Worker::start(&server.database_url()));
-    let [job, crasher] = [0; 2].map(|_| running_job(&server));
-    drop(doomed);
-    server.sql(&format!("update jobs set attempts = 4 where id = '{}'", crasher["id"].as_str().unwrap()));
+    let answered = under_load(server.api.clone(), |more| {
+        eventually("both to run", || {
+            [&crasher, &job].iter().all(|own| server.job(own)["state"] == "running").then_some(())
+        });
+        more();
+        drop(doomed);
+        more();
+    });
     let _heir = Worker::start(&server.database_url());
-    assert!(server.finished(&crasher)["error"].as_str().unwrap().contains("cut short 4 times"));
+    within(30, "both to end", || {
+        [&crasher, &job].iter().all(|own| !server.job(own)["finished_at"].is_null()).then_some(())
+    });
+    assert!(server.job(&crasher)["error"].as_str().unwrap().contains("cut short 4 times"));
+    assert_logged_once(&server, &answered);
+    eventually("the gauge", || {
+        server.get("/metrics").text.contains("riskband_jobs{state=\"failed\"} 1").then_some(())
+    });
     assert_eq!(
         (
             server.result(&job)["version"].clone(),
             each(&server.all("/v1/policies/docs/versions"), "version").len()
         ),
-        (json!(1), 1)
+        (json!(2), 2)
     );
 }
 
@@ -263,6 +318,15 @@ fn a_backup_restores_into_a_private_postgres_or_a_database_and_retention_is_a_ch
     assert_eq!(each(&copy.all("/v1/decisions"), "id").len(), 2);
     copy.restart(|command| _ = command.env("RISKBAND_KEEP_DECISIONS_DAYS", "1e-8"));
     eventually("the decisions to go", || (copy.all("/v1/decisions") == json!([])).then_some(()));
+}
+
+#[test]
+fn a_database_that_cannot_hold_every_name_is_refused_at_the_start() {
+    let owner = Server::start();
+    owner.sql("create database narrow encoding 'LATIN1' template template0");
+    let url = owner.database_url().replace("///postgres", "///narrow");
+    let output = riskband().arg("worker").env("DATABASE_URL", url).output().unwrap();
+    assert!(String::from_utf8(output.stderr).unwrap().contains("its encoding is LATIN1"));
 }
 
 #[test]

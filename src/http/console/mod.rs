@@ -38,6 +38,8 @@ const HEADERS: [(HeaderName, &str); 3] = [
 ];
 
 type Pages = Router<Arc<Service>>;
+pub use session::SIGN_IN;
+
 type Who = axum::Extension<Visitor>;
 type Page = Reply<maud::Markup>;
 
@@ -67,6 +69,7 @@ pub fn routes(service: Arc<Service>) -> Pages {
     let pages = groups
         .into_iter()
         .fold(Pages::new(), Pages::merge)
+        .route_layer(middleware::from_fn_with_state(service.clone(), super::access::watch))
         .route_layer(middleware::from_fn_with_state(service, session::guard));
     pages
         .merge(session::routes())

@@ -18,7 +18,7 @@ use crate::http::{Reply, State};
 use crate::input::typed_request;
 use crate::policy::language::Printer;
 use crate::policy::{Decider, Kind};
-use crate::service::{Examined, Name, Role, Visitor};
+use crate::service::{Examined, Name, Role, Turn, Visitor};
 use crate::store::Paging;
 
 pub fn routes() -> Pages {
@@ -247,7 +247,7 @@ async fn add_examples(
     Path(name): Path<Name>,
     upload: Upload,
 ) -> Reply<Response> {
-    let _turn = service.upload_turn().await?;
+    let _turn = Turn::take().await?;
     let uploaded = service.add_examples(caller, &name, upload.whole(MAX_UPLOAD).await?.1, None).await?;
     go(format!("/console/policies/{}?added={}", &*name, uploaded.upload.summary.added))
 }

@@ -15,7 +15,7 @@ use crate::http::{Problem, PublicUrl, Reply, State};
 use crate::service::{SESSION_LIFE, Visitor};
 
 const COOKIE: &str = "riskband_session";
-const SIGN_IN: &str = "/console/sign-in";
+pub const SIGN_IN: &str = "/console/sign-in";
 
 pub fn routes() -> Pages {
     let form = async |Filter(fields): Filter<Fields>| sign_in_page(fields.get("next"), None);
