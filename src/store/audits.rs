@@ -155,7 +155,8 @@ async fn recognise(transaction: &mut PgConnection, verdicts: &[NewVerdict]) -> R
     let known = sqlx::query_scalar!(
         "select coalesce(
             (select fingerprint from sightings where fingerprint = seen.own),
-            (select fingerprint from sightings s where s.subject = seen.subject and s.first <= seen.last and s.last >= seen.first
+            (select fingerprint from sightings s where seen.subject <> seen.own and s.subject <> s.fingerprint
+                and s.subject = seen.subject and s.first <= seen.last and s.last >= seen.first
                 order by s.status = 'dismissed', s.first limit 1))
         from unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[]) with ordinality seen (own, subject, first, last, place)
         order by place",
@@ -164,12 +165,19 @@ async fn recognise(transaction: &mut PgConnection, verdicts: &[NewVerdict]) -> R
     let known = known.fetch_all(&mut *transaction).await?;
     let fingerprints: Vec<_> =
         known.iter().zip(own).map(|(known, own)| known.clone().unwrap_or(own)).collect();
+    let fresh = known.iter().map(Option::is_none).collect_vec();
     sqlx::query!(
-        "insert into sightings (fingerprint, subject, first, last)
-        select fingerprint, min(subject), min(first), max(last)
-        from unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[]) seen (fingerprint, subject, first, last) group by fingerprint
-        on conflict (fingerprint) do update set first = least(sightings.first, excluded.first), last = greatest(sightings.last, excluded.last)",
-        &fingerprints, &subjects, &firsts as _, &lasts as _
+        "with seen as (
+            select fingerprint, min(subject) as subject, min(first) as first, max(last) as last, bool_and(fresh) as fresh
+            from unnest($1::text[], $2::text[], $3::timestamptz[], $4::timestamptz[], $5::boolean[]) own (fingerprint, subject, first, last, fresh)
+            group by fingerprint order by fingerprint
+        ), grown as (
+            update sightings s set first = least(s.first, seen.first), last = greatest(s.last, seen.last) from seen
+            where not fresh and s.fingerprint = seen.fingerprint
+                and (least(s.first, seen.first), greatest(s.last, seen.last)) is distinct from (s.first, s.last)
+        )
+        insert into sightings (fingerprint, subject, first, last) select fingerprint, subject, first, last from seen where fresh",
+        &fingerprints, &subjects, &firsts as _, &lasts as _, &fresh
     )
     .execute(transaction)
     .await?;

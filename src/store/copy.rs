@@ -3,7 +3,6 @@
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sqlx::PgConnection;
-use sqlx::postgres::PgCopyIn;
 use uuid::Uuid;
 
 use super::Result;
@@ -101,10 +100,7 @@ impl Rows {
 
     /// Runs `statement`, a `copy … from stdin (format binary)`, with these rows.
     pub(super) async fn copy(&self, connection: &mut PgConnection, statement: &str) -> Result<()> {
-        self.send(connection.copy_in_raw(statement).await?).await
-    }
-
-    pub(super) async fn send(&self, mut copy: PgCopyIn<&mut PgConnection>) -> Result<()> {
+        let mut copy = connection.copy_in_raw(statement).await?;
         if self.0.len() <= CHUNK_BYTES {
             copy.send([HEADER, &self.0, TRAILER].concat()).await?;
         } else {
