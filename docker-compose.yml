@@ -23,6 +23,7 @@ x-replica: &replica
 services:
   postgres:
     image: postgres:17
+    command: [postgres, --max_wal_size=4GB, --wal_init_zero=off]
     environment:
       POSTGRES_USER: riskband
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD, for example in .env}

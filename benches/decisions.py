@@ -1,6 +1,6 @@
 """Decisions under load, beside Open Policy Agent. Needs wrk, and opa on the PATH.
 
-decisions.py RISKBAND [opa] [batches] [busy] [steady]
+decisions.py RISKBAND [opa] [batches] [busy] [replicas] [steady]
 """
 
 import json
@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.error import HTTPError
 
 from service import ROOT, Service, running
 
@@ -98,6 +99,33 @@ def busy(service: Service) -> None:
         print(f"{name}: {load.rate / full:.0%} of full load, p99 {load.p99_ms:.2f} ms")
 
 
+def replicas(service: Service) -> None:
+    """How long a change takes to hold on a second replica, from just before it is asked for."""
+
+    def answer(key: str) -> int | None:
+        try:
+            return int(other.call("POST", ROUTE, REQUESTS[0], key)["version"])
+        except HTTPError:
+            return None
+
+    def wait(method: str, path: str, body: object, key: str, wanted: int | None) -> float:
+        started = time.perf_counter()
+        service.call(method, path, body)
+        while answer(key) != wanted:
+            assert time.perf_counter() - started < 10
+        return 1000 * (time.perf_counter() - started)
+
+    url, times = f"postgres:///postgres?user=riskband&host={service.folder}/data/postgres", []
+    with running(sys.argv[1], DATABASE_URL=url) as other:
+        time.sleep(1)
+        for _ in range(50):
+            key = service.call("POST", "/v1/keys", {"name": "k", "roles": ["decide"]})
+            version = service.call("POST", "/v1/policies/mls/versions", VERSION)["version"]
+            activation = wait("PUT", "/v1/policies/mls/active", {"version": version}, key["key"], version)
+            times.append((activation, wait("DELETE", f"/v1/keys/{key['id']}", None, key["key"], None)))
+    print("the slowest of 50: activation {:.0f} ms, revocation {:.0f} ms".format(*map(max, zip(*times, strict=True))))
+
+
 def steady(service: Service) -> None:
     """Memory over ten minutes of full load, with a new version activated every second."""
     sizes = []
@@ -108,12 +136,12 @@ def steady(service: Service) -> None:
             service.call("PUT", "/v1/policies/mls/active", {"version": version})
             sizes.append(service.mib("VmRSS"))
             time.sleep(1 - time.time() % 1)
-    print(f"{load.result().requests} decisions, {len(sizes)} activations; peak {service.mib()} MiB")
-    print("MiB, minute by minute:", *sizes[59::60], sizes[-1])
+    print(f"{load.result().requests} decisions, p99 {load.result().p99_ms:.1f} ms, {len(sizes)} activations")
+    print(f"peak {service.mib()} MiB; minute by minute:", *sizes[59::60], sizes[-1])
 
 
 if __name__ == "__main__":
-    for part in opa, batches, busy, steady:
+    for part in opa, batches, busy, replicas, steady:
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             with running(sys.argv[1]) as own:
                 own.serve("mls", DEFINITION, VERSION)

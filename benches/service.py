@@ -30,14 +30,14 @@ class Service:
     pid: int
     folder: Path
 
-    def call(self, method: str, path: str, body: Any = None) -> Any:
+    def call(self, method: str, path: str, body: Any = None, key: str = KEY) -> Any:
         data = body if isinstance(body, bytes) or body is None else json.dumps(body).encode()
         headers = {
-            "Authorization": f"Bearer {KEY}",
+            "Authorization": f"Bearer {key}",
             "Content-Type": "text/plain" if data is body else "application/json",
         }
         with urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers, method=method)) as answer:
-            return json.load(answer)
+            return json.loads(answer.read() or "null")
 
     def serve(self, policy: str, definition: Any, version: Any) -> None:
         self.call("PUT", f"/v1/policies/{policy}", definition)
@@ -68,12 +68,12 @@ class Service:
 
 
 @contextmanager
-def running(riskband: str) -> Iterator[Service]:
+def running(riskband: str, **more: str) -> Iterator[Service]:
     folder = Path(tempfile.mkdtemp())
     folder.chmod(0o755)
     command = [riskband, "serve", "--listen", "127.0.0.1:0", "--data-dir", str(folder / "data")]
     settings = {"PATH": "/usr/bin:/bin", "RISKBAND_ADMIN_KEY": KEY, "RISKBAND_LOG": "warn,sqlx=error"}
-    process = subprocess.Popen(command, env=settings, stdout=subprocess.PIPE, text=True)
+    process = subprocess.Popen(command, env=settings | more, stdout=subprocess.PIPE, text=True)
     try:
         assert process.stdout
         yield Service(process.stdout.readline().split()[-1], process.pid, folder)

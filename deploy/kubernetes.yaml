@@ -32,6 +32,10 @@ spec:
         - name: riskband
           image: riskband:0.1.0
           args: [serve, --workers, "0"]
+          env:
+            - {name: RISKBAND_PUBLIC_URL, value: "http://riskband:8080"}
+            # Postgres allows 100 connections by default, for all of these together.
+            - {name: RISKBAND_DATABASE_CONNECTIONS, value: "10"}
           envFrom:
             - secretRef: {name: riskband}
           ports:
@@ -92,6 +96,8 @@ spec:
         - name: worker
           image: riskband:0.1.0
           args: [worker]
+          env:
+            - {name: RISKBAND_DATABASE_CONNECTIONS, value: "6"}
           envFrom:
             - secretRef: {name: riskband}
           resources:

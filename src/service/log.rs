@@ -17,8 +17,11 @@ use crate::store::copy::Rows;
 use crate::store::spool::Spool;
 use crate::store::{self, decisions};
 
-/// How much may wait for the writer.
+/// How much may wait for the writers.
 const QUEUED_KIB: usize = 64 << 10;
+/// Entries from this size on are spread over two writers, since their rows keep Postgres busy.
+/// For smaller ones the commit itself is the cost, so they all share one.
+const BATCH_BYTES: usize = 4 << 10;
 /// How long Postgres has for a commit before the spool takes over, and for a segment of the spool.
 const PATIENCE: Duration = Duration::from_secs(3);
 const DRAIN_PATIENCE: Duration = Duration::from_secs(60);
@@ -34,10 +37,6 @@ struct Entry {
     _room: OwnedSemaphorePermit,
 }
 
-fn confirm(durable: &mut Vec<Entry>) {
-    durable.drain(..).for_each(|entry| entry.recorded.send(()).unwrap_or_default());
-}
-
 struct Shared {
     options: PgConnectOptions,
     spool: Mutex<Spool>,
@@ -50,23 +49,26 @@ struct Shared {
 }
 
 pub struct Log {
-    entries: mpsc::UnboundedSender<Entry>,
+    writers: [mpsc::UnboundedSender<Entry>; 2],
     room: Arc<Semaphore>,
     shared: Arc<Shared>,
 }
 
 impl Log {
     pub async fn start(pool: &PgPool, spool: Spool) -> Self {
-        let ((entries, receiver), options) = (mpsc::unbounded_channel(), (*pool.connect_options()).clone());
         let shared = Arc::new(Shared {
-            options,
+            options: (*pool.connect_options()).clone(),
             spool: spool.into(),
             away: false.into(),
             stuck: false.into(),
             draining: false.into(),
         });
         partition(pool).await;
-        tokio::spawn(shared.clone().write(receiver));
+        let writers = std::array::from_fn(|_| {
+            let (sender, receiver) = mpsc::unbounded_channel();
+            tokio::spawn(shared.clone().write(receiver));
+            sender
+        });
         let (pool, own) = (pool.clone(), shared.clone());
         tokio::spawn(async move {
             let mut partitioned = Instant::now();
@@ -83,7 +85,7 @@ impl Log {
                 }
             }
         });
-        Self { entries, room: Arc::new(Semaphore::new(QUEUED_KIB)), shared }
+        Self { writers, room: Arc::new(Semaphore::new(QUEUED_KIB)), shared }
     }
 
     /// Returns once `rows` are durable.
@@ -95,7 +97,8 @@ impl Log {
         let room =
             room.map_err(|_| Error::Unavailable("the decision log is overloaded, so no decision is given"))?;
         let (recorded, receipt) = oneshot::channel();
-        let _ = self.entries.send(Entry { rows, recorded, _room: room });
+        let writer = &self.writers[usize::from(rows.bytes() >= BATCH_BYTES && rand::random())];
+        let _ = writer.send(Entry { rows, recorded, _room: room });
         receipt.await.map_err(|_| Error::Unavailable(UNRECORDED))
     }
 
@@ -128,15 +131,10 @@ impl Shared {
     }
 
     /// The connection is put back only if it is known to be sound.
-    async fn commit(
-        &self,
-        kept: &mut Option<PgConnection>,
-        rows: &Rows,
-        begun: impl FnOnce(),
-    ) -> store::Result<()> {
+    async fn commit(&self, kept: &mut Option<PgConnection>, rows: &Rows) -> store::Result<()> {
         // A kept connection may have been cut long ago, which is no outage.
         if let Some(mut connection) = kept.take()
-            && decisions::append(&mut connection, rows, begun).await.is_ok()
+            && decisions::append(&mut connection, rows).await.is_ok()
         {
             *kept = Some(connection);
             return Ok(());
@@ -148,27 +146,18 @@ impl Shared {
     }
 
     /// Has a connection of its own, so that no upload or search can keep it waiting.
-    ///
-    /// While more is queued, one commit's callers are told only once the next has begun. Postgres
-    /// then works while their answers are sent, where it would otherwise wait behind them.
     async fn write(self: Arc<Self>, mut receiver: mpsc::UnboundedReceiver<Entry>) {
-        let (mut connection, mut entries, mut durable) = (None, Vec::new(), Vec::new());
+        let (mut connection, mut entries) = (None, Vec::new());
         while receiver.recv_many(&mut entries, usize::MAX).await > 0 {
             let (mut rows, started) =
                 (Rows::with_capacity(entries.iter().map(|entry| entry.rows.bytes()).sum()), Instant::now());
             entries.iter_mut().for_each(|entry| rows.append(&std::mem::take(&mut entry.rows)));
-            let commit = self.commit(&mut connection, &rows, || confirm(&mut durable));
-            let committed = self.unless_away(commit).await;
-            confirm(&mut durable);
-            if committed || self.set_aside(rows).await {
+            if self.unless_away(self.commit(&mut connection, &rows)).await || self.set_aside(rows).await {
                 metrics::histogram!("riskband_log_commit_seconds").record(started.elapsed());
-                durable.append(&mut entries);
+                entries.drain(..).for_each(|entry| entry.recorded.send(()).unwrap_or_default());
             } else {
                 metrics::counter!("riskband_log_refused_total").increment(entries.len() as u64);
                 entries.clear();
-            }
-            if receiver.is_empty() {
-                confirm(&mut durable);
             }
         }
     }

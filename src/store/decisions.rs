@@ -120,11 +120,8 @@ impl Record<'_> {
     }
 }
 
-/// Calls `begun` once Postgres is ready for the rows.
-pub async fn append(connection: &mut PgConnection, rows: &Rows, begun: impl FnOnce()) -> Result<()> {
-    let copy = connection.copy_in_raw("copy decisions from stdin (format binary)").await?;
-    begun();
-    rows.send(copy).await
+pub async fn append(connection: &mut PgConnection, rows: &Rows) -> Result<()> {
+    rows.copy(connection, "copy decisions from stdin (format binary)").await
 }
 
 /// Like [`append`], for rows that an attempt whose answer was lost may have written already.

@@ -17,13 +17,14 @@ const SOON: u64 = 4;
 fn under_load(api: Api, disturb: impl FnOnce(&dyn Fn())) -> Vec<Value> {
     let (answered, done) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     std::thread::scope(|scope| {
-        for _ in 0..8 {
-            scope.spawn(|| {
+        for size in [1, 1, 1, 1, 1, 1, 1, 30] {
+            let (api, answered, done) = (&api, &answered, &done);
+            scope.spawn(move || {
                 for _ in (0..100_000).take_while(|_| !done.load(Ordering::Relaxed)) {
-                    let body = json!({"attributes": request(json!({}))});
-                    match try_send(api.request("POST", "/v1/policies/docs/decisions").json(&body)) {
+                    let body = json!({"requests": vec![json!({"attributes": request(json!({}))}); size]});
+                    match try_send(api.request("POST", "/v1/policies/docs/decisions/batch").json(&body)) {
                         Ok(reply) if reply.status == 200 => {
-                            answered.lock().unwrap().push(reply.body["id"].clone())
+                            answered.lock().unwrap().extend(each(&reply.body["decisions"], "id"))
                         }
                         Ok(reply) => assert_eq!(reply.status, 503),
                         Err(_) => return,
@@ -104,7 +105,7 @@ fn a_commit_that_hangs_or_is_killed_is_logged_once() {
     let server = defined();
     server.serve("docs", SOURCE);
     let writer = || {
-        let find = "select pid from pg_stat_activity where query like 'copy decisions%'";
+        let find = "select pid from pg_stat_activity where query like 'copy decisions%' order by backend_start limit 1";
         eventually("the writer", || server.sql(find).parse().ok())
     };
     let answered = under_load(server.api.clone(), |more| {
