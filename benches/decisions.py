@@ -17,7 +17,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.error import HTTPError
 
-from service import ROOT, Service, running
+from service import ROOT, Load, Service, running
 
 ROUTE = "/v1/policies/mls/decisions"
 LEVELS = [{"sl": sl, "ol": ol} for sl in range(10) for ol in range(10)]
@@ -84,19 +84,27 @@ def batches(service: Service) -> None:
 
 
 def busy(service: Service) -> None:
-    """p99 at about a quarter of full load, before and during an inference that would take an hour."""
+    """p99 at about a quarter of full load, without and with an inference that would take an hour."""
     full = service.load(ROUTE, REQUESTS, 4).rate
     pause = round(64_000 / (full / 4) - 1)
-    calm = service.load(ROUTE, REQUESTS, pause_ms=pause)
     service.call("PUT", "/v1/policies/t", DEFINITION)
     unlearnable = "".join(f"{own['sl']},{own['ol']},{row * row % 7}\n" for row, own in enumerate(LEVELS))
     service.call("POST", "/v1/policies/t/examples", f"sl,ol,band\n{unlearnable}".encode())
-    job = service.call("POST", "/v1/policies/t/inferences", {"preset": "paper", "seconds": 3_600})
-    time.sleep(1)
-    during = service.load(ROUTE, REQUESTS, pause_ms=pause)
-    assert service.call("GET", f"/v1/jobs/{job['id']}")["state"] == "running"
-    for name, load in ("calm", calm), ("during an inference", during):
-        print(f"{name}: {load.rate / full:.0%} of full load, p99 {load.p99_ms:.2f} ms")
+
+    def measure(settings: object) -> Load:
+        job = None if settings is None else service.call("POST", "/v1/policies/t/inferences", settings)
+        time.sleep(1)
+        load = service.load(ROUTE, REQUESTS, 4, pause)
+        if job:
+            assert service.call("GET", f"/v1/jobs/{job['id']}")["state"] == "running"
+            service.call("POST", f"/v1/jobs/{job['id']}/cancel")
+        return load
+
+    kinds = {"calm": None, "the default search": {"seconds": 3_600}, "paper": {"preset": "paper", "seconds": 3_600}}
+    rounds = [[measure(settings) for settings in kinds.values()] for _ in range(3)]
+    for name, loads in zip(kinds, zip(*rounds, strict=True), strict=True):
+        rate, p99 = statistics.median(own.rate for own in loads), statistics.median(own.p99_ms for own in loads)
+        print(f"{name}: {rate / full:.0%} of full load, p99 {p99:.2f} ms")
 
 
 def replicas(service: Service) -> None:

@@ -198,7 +198,11 @@ impl<'a> Classic<'a> {
             .map(|derived| &derived.text)
             .filter(|text| !self.remembered.contains_key(*text))
             .collect_vec();
-        let judged: Vec<_> = new.into_par_iter().map(|text| (text.clone(), self.judge(text))).collect();
+        let judged: Vec<_> = new
+            .into_par_iter()
+            .inspect(|_| super::manners::give_way())
+            .map(|text| (text.clone(), self.judge(text)))
+            .collect();
         self.remembered.extend(judged);
         for (genome, derived) in genomes.into_iter().zip(derived) {
             let (fitness, nodes) =

@@ -10,6 +10,7 @@ mod familiar;
 mod formula;
 pub mod grammar;
 mod lanes;
+mod manners;
 mod questions;
 mod recent;
 mod report;
@@ -19,9 +20,11 @@ mod search;
 mod settings;
 
 use rand::SeedableRng;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use budget::{Progress, Watcher};
+pub use manners::be_polite;
 pub use questions::{Asking, Question};
 pub use recent::recent;
 pub use report::{Assessment, Candidate, Figures, Incumbent, Lessons, Report, Source, Taught, Trade};
@@ -41,8 +44,9 @@ pub fn bits(word: u64) -> impl Iterator<Item = usize> {
 }
 
 /// Independent generators for `count` candidates, to be used on any thread.
-fn streams(random: &mut Random, count: usize) -> Vec<Random> {
-    (0..count).map(|_| Random::from_rng(random)).collect()
+fn streams(random: &mut Random, count: usize) -> impl IndexedParallelIterator<Item = Random> + use<> {
+    let streams: Vec<_> = (0..count).map(|_| Random::from_rng(random)).collect();
+    streams.into_par_iter().inspect(|_| manners::give_way())
 }
 
 #[derive(Debug, thiserror::Error)]

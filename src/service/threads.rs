@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::{Error, Result};
 
 /// Long work yields to live decisions.
-const NICENESS: i32 = 15;
+const NICENESS: i32 = 10;
 const MAX_WAIT: Duration = Duration::from_secs(300);
 
 /// Reading a whole file takes memory and a connection, so only two are read at once.
@@ -52,8 +52,10 @@ pub async fn background_on<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     // On Linux a priority belongs to the calling thread. Elsewhere it would slow the whole process.
-    let lower =
-        |_| _ = cfg!(target_os = "linux").then(|| rustix::process::setpriority_process(None, NICENESS));
+    let lower = |_| {
+        _ = cfg!(target_os = "linux").then(|| rustix::process::setpriority_process(None, NICENESS));
+        crate::evolve::be_polite();
+    };
     let threads = rayon::ThreadPoolBuilder::new().num_threads(threads).start_handler(lower).build();
     let threads = threads.map_err(|error| Error::Internal(error.into()))?;
     blocking(move || threads.install(work)).await

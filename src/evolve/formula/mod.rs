@@ -231,8 +231,7 @@ impl Search for Formulas<'_> {
         while idle < meter.patience(12_000) {
             let brood = (self.births / 16).clamp(BROODS.0, BROODS.1);
             self.births += brood;
-            let children: Vec<_> =
-                streams(random, brood).into_par_iter().map(|mut random| self.child(&mut random)).collect();
+            let children: Vec<_> = streams(random, brood).map(|mut random| self.child(&mut random)).collect();
             meter.note(children.iter().map(|(_, work)| work * self.tuner.sample.count).sum());
             children.into_iter().filter_map(|(child, _)| child).for_each(|child| self.admit(child));
             (record, idle) =

@@ -74,10 +74,8 @@ impl<'a> Cover<'a> {
         let (mut building, mut idle) = (true, 0);
         while self.goal.wanted.count() > 0 && idle < meter.patience(60 + 40 * self.rules.len()) {
             let before = self.worth;
-            let moves: Vec<_> = streams(random, MOVES)
-                .into_par_iter()
-                .map(|mut random| self.propose(building, &mut random))
-                .collect();
+            let moves: Vec<_> =
+                streams(random, MOVES).map(|mut random| self.propose(building, &mut random)).collect();
             let evaluations = moves.iter().map(|step| step.evaluations).sum();
             for Move { out, into, .. } in moves.into_iter().filter(|step| !step.into.is_empty()) {
                 let kept = self.rules.iter().filter(|rule| !out.iter().any(|gone| Arc::ptr_eq(gone, rule)));
