@@ -1,5 +1,15 @@
 # Three replicas and two workers, on a Postgres of yours. docs/operations.md says how to apply this.
 apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: riskband
+# A setting in the secret overrides one here.
+data:
+  RISKBAND_PUBLIC_URL: http://riskband:8080
+  # Postgres allows 100 connections by default, for all processes together.
+  RISKBAND_DATABASE_CONNECTIONS: "8"
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: riskband
@@ -32,11 +42,8 @@ spec:
         - name: riskband
           image: riskband:0.1.0
           args: [serve, --workers, "0"]
-          env:
-            - {name: RISKBAND_PUBLIC_URL, value: "http://riskband:8080"}
-            # Postgres allows 100 connections by default, for all of these together.
-            - {name: RISKBAND_DATABASE_CONNECTIONS, value: "10"}
           envFrom:
+            - configMapRef: {name: riskband}
             - secretRef: {name: riskband}
           ports:
             - {name: http, containerPort: 8080}
@@ -96,9 +103,8 @@ spec:
         - name: worker
           image: riskband:0.1.0
           args: [worker]
-          env:
-            - {name: RISKBAND_DATABASE_CONNECTIONS, value: "6"}
           envFrom:
+            - configMapRef: {name: riskband}
             - secretRef: {name: riskband}
           resources:
             requests: {cpu: "1", memory: 1Gi}

@@ -1,14 +1,12 @@
 -- Under load, autosummarize overflows autovacuum's queue, and Postgres logs each range that it drops.
 -- A vacuum summarises too, so one is asked for whenever a partition has grown by a hundredth.
-drop index decisions_by_blocks;
-create index decisions_by_blocks on decisions using brin (
-    effect text_bloom_ops (n_distinct_per_range = 16), band_name text_bloom_ops (n_distinct_per_range = 100),
-    band int4_bloom_ops (n_distinct_per_range = 100), version int4_bloom_ops (n_distinct_per_range = 100),
-    reference text_bloom_ops (n_distinct_per_range = 1200, false_positive_rate = 0.002)
-) with (pages_per_range = 32);
-
 create function vacuum_often(part regclass) returns void language plpgsql as $$
+declare
+    blocks regclass := (
+        select indexrelid from pg_index join pg_class c on c.oid = indexrelid join pg_am a on a.oid = c.relam
+        where indrelid = part and a.amname = 'brin' order by indexrelid limit 1);
 begin
+    execute format('alter index %s set (autosummarize = off)', blocks);
     execute format('alter table %s set (autovacuum_vacuum_insert_threshold = 20000, autovacuum_vacuum_insert_scale_factor = 0.01)', part);
 end
 $$;

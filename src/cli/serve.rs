@@ -75,6 +75,9 @@ impl Serve {
             ("listen", self.listen.map(|address| address.to_string())),
             ("data_dir", self.data_dir),
         ])?;
+        // In huge pages, each thread's small heap would take megabytes.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
         let metrics = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?.install_recorder()?;
         with_database(&config, true, async |door, pool, stop| {
             let _folding = service::aside(fold_samples(metrics.clone()));

@@ -2,16 +2,17 @@
 //!
 //! They come first among a handler's arguments, so nobody else gets a body read.
 
-use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
-use axum::body::HttpBody;
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
+use http_body::{Frame, SizeHint};
 use itertools::Itertools;
 
 use super::{Problem, Reply, State};
@@ -32,20 +33,42 @@ fn identify(parts: &Parts, service: &Service) -> Reply<Caller> {
     Ok(service.authenticate(key.trim()).ok_or(Error::Revoked)?)
 }
 
-/// Ends a request whose key is revoked while its body arrives, which a caller could draw out for days.
-pub async fn watch(service: State, request: Request, next: Next) -> Response {
-    let (parts, body) = request.into_parts();
-    let caller = identify(&parts, &service).ok().filter(|_| !body.is_end_stream());
-    // This is asked whenever the request is about to go on.
-    let revoked = poll_fn(|_| match caller.map(|caller| service.check_key(caller)) {
-        Some(Err(error)) => Poll::Ready(error),
-        _ => Poll::Pending,
-    });
-    tokio::select! {
-        biased;
-        error = revoked => Problem::from(error).into_response(),
-        response = next.run(Request::from_parts(parts, body)) => response,
+/// A body that fails once its caller's key is revoked. A caller could otherwise draw it out for days.
+struct Watched {
+    body: Body,
+    service: Arc<Service>,
+    caller: Caller,
+}
+
+impl HttpBody for Watched {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        self.service.check_key(self.caller).map_err(axum::Error::new)?;
+        Pin::new(&mut self.body).poll_frame(context)
     }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+pub async fn watch(service: State, request: Request, next: Next) -> Reply<Response> {
+    let (parts, body) = request.into_parts();
+    let Ok(caller) = identify(&parts, &service) else {
+        return Ok(next.run(Request::from_parts(parts, body)).await);
+    };
+    let body = Body::new(Watched { body, service: service.0.clone(), caller });
+    let response = next.run(Request::from_parts(parts, body)).await;
+    // To its reader, such a body was only cut short.
+    if response.status() == StatusCode::BAD_REQUEST {
+        service.check_key(caller)?;
+    }
+    Ok(response)
 }
 
 fn admit(parts: &Parts, service: &Service, roles: &[Role]) -> Reply<Caller> {

@@ -99,23 +99,19 @@ impl<'t> Table<'t> {
                 Self { text, separator, header, above }
             })
         };
-        let named = |table: &Self| -> Vec<String> {
-            table
-                .header
-                .iter()
-                .map(|name| folded(name).collect())
-                .filter(|name| known.contains(name))
-                .collect()
+        let named = |table: &Self| {
+            table.header.iter().filter(|name| known.contains(&String::from_iter(folded(name)))).count()
         };
         // A header names columns, so a row with a number or a time in it is no header.
         let is_name = |name: &&String| name.contains(char::is_alphabetic) && !super::time::is_time(name);
         let width = |table: &Self| table.header.iter().filter(is_name).count();
         let all = SEPARATORS.into_iter().flat_map(candidates);
-        let best =
-            all.min_by_key(|table| (Reverse(named(table).len()), Reverse(width(table)), table.above))?;
+        let best = all.min_by_key(|table| (Reverse(named(table)), Reverse(width(table)), table.above))?;
         // Where exports were joined, a later header may be fuller, but the rows above it are no title.
-        let names: foldhash::HashSet<_> = named(&best).into_iter().collect();
-        let is_header = |table: &Self| named(table).iter().filter(|name| names.contains(*name)).count() > 1;
+        let is_header = |table: &Self| {
+            let mut names = table.header.iter().filter(|name| !name.is_empty());
+            named(table) > 1 && names.all(|name| !best.header.columns(name).is_empty())
+        };
         candidates(best.separator).take(best.above).find(is_header).or(Some(best))
     }
 
@@ -167,9 +163,20 @@ impl<'t> Table<'t> {
 
 /// Whether a quote is never closed, or closed in the middle of a cell. It then joins rows by mistake.
 pub fn has_stray_quote(row: &str, separator: u8) -> bool {
-    let mut after_quotes = row.split('"').step_by(2).skip(1).map(|text| text.trim_matches([' ', '\r', '\n']));
-    row.matches('"').count() % 2 == 1
-        || after_quotes.any(|text| text.bytes().next().is_some_and(|next| next != separator))
+    enum At {
+        Start,
+        Plain,
+        Quoted,
+        Closed,
+    }
+    let end = row.bytes().try_fold(At::Start, |at, byte| match (at, byte) {
+        (At::Quoted, b'"') | (At::Closed, b' ' | b'\r') => Some(At::Closed),
+        (At::Quoted, _) | (At::Start | At::Closed, b'"') => Some(At::Quoted),
+        _ if byte == separator || byte == b'\n' => Some(At::Start),
+        (At::Closed, _) => None,
+        _ => Some(At::Plain),
+    });
+    matches!(end, None | Some(At::Quoted))
 }
 
 /// A cell's content, without padding or the mark that [`guarded`] adds.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::gather::Gathered;
+use super::catalogue::Measure;
+use super::gather::{Gathered, UNIT};
 use super::solve::{self, Budget, Item, Knapsack, paper};
 use super::windows::Occurrence;
 use super::{Check, Method};
@@ -39,23 +40,26 @@ fn knapsack(check: &Check, gathered: &Gathered, occurrences: &[Occurrence]) -> K
     let (attacks, rows) = (&check.catalogue.attacks, &check.catalogue.rows);
     let mut claims = BTreeMap::<_, Vec<_>>::new();
     for (index, found) in occurrences.iter().enumerate() {
-        for need in attacks[found.attack].needs.iter().filter(|need| need.least > 0) {
+        for need in &attacks[found.attack].needs {
             claims
                 .entry((need.row, &gathered.words[found.actor as usize]))
                 .or_default()
-                .push((index, need.least));
+                .push((index, need.units()));
         }
     }
     let items =
         occurrences.iter().map(|found| Item { weight: attacks[found.attack].weight, needs: Vec::new() });
     let mut knapsack = Knapsack { items: items.collect(), capacities: Vec::new() };
     for ((row, _), claims) in claims {
-        let actor = occurrences[claims[0].0].actor;
+        let (actor, measure) = (occurrences[claims[0].0].actor, &rows[row].measure);
+        // Sums compete in thousandths. Rounding both sides up lets every possible attack fit alone.
+        let grain = if let Measure::Sum(_) = measure { UNIT / 1_000 } else { UNIT };
+        let grains = |units: u128| u64::try_from(units.div_ceil(grain)).unwrap_or(u64::MAX);
         for (first, last, claims) in overlapping(claims, |(index, _)| occurrences[*index]) {
             claims.into_iter().for_each(|(index, least)| {
-                knapsack.items[index].needs.push((knapsack.capacities.len(), least))
+                knapsack.items[index].needs.push((knapsack.capacities.len(), grains(least)))
             });
-            knapsack.capacities.push(rows[row].measure.of(gathered.within(row, actor, first, last)));
+            knapsack.capacities.push(grains(measure.total(gathered.within(row, actor, first, last))));
         }
     }
     knapsack

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::Check;
-use super::catalogue::Measure;
+use super::catalogue::{Measure, Need};
 use super::matcher::Scratch;
 use crate::input::trail::{Event, Input, Trail, TrailError};
 use crate::policy::{choices, quote};
@@ -47,29 +47,36 @@ impl Gathered {
     }
 }
 
-impl Hit {
-    /// Its amount in [`UNIT`]s, as it was written, so that sums are exact. Further decimals are dropped.
-    pub fn units(&self) -> u128 {
-        let whole = u128::from(self.amount as u64) * UNIT;
-        if self.amount.fract() == 0.0 {
-            return whole;
-        }
-        let text = self.amount.to_string();
-        whole
-            + text
-                .split_once('.')
-                .and_then(|(_, decimals)| format!("{decimals:0<9.9}").parse().ok())
-                .unwrap_or(0)
+/// An amount in [`UNIT`]s, as it was written, so that sums are exact. Further decimals are dropped.
+pub fn units(amount: f64) -> u128 {
+    let whole = u128::from(amount as u64) * UNIT;
+    if amount.fract() == 0.0 {
+        return whole;
     }
+    let text = amount.to_string();
+    whole
+        + text.split_once('.').and_then(|(_, decimals)| format!("{decimals:0<9.9}").parse().ok()).unwrap_or(0)
 }
 
 impl Measure {
+    /// In [`UNIT`]s.
+    pub fn total(&self, hits: &[Hit]) -> u128 {
+        match self {
+            Self::Distinct(_) => UNIT * hits.iter().map(|hit| hit.amount as u64).unique().count() as u128,
+            _ => hits.iter().map(|hit| units(hit.amount)).sum(),
+        }
+    }
+
     /// Rounded down.
     pub fn of(&self, hits: &[Hit]) -> u64 {
-        match self {
-            Self::Distinct(_) => hits.iter().map(|hit| hit.amount as u64).unique().count() as u64,
-            _ => u64::try_from(hits.iter().map(Hit::units).sum::<u128>() / UNIT).unwrap_or(u64::MAX),
-        }
+        u64::try_from(self.total(hits) / UNIT).unwrap_or(u64::MAX)
+    }
+}
+
+impl Need {
+    /// The least total that meets it, in [`UNIT`]s.
+    pub fn units(&self) -> u128 {
+        UNIT * u128::from(self.least) + u128::from(self.above)
     }
 }
 
@@ -128,7 +135,12 @@ pub fn gather(check: &Check, trail: &Trail) -> Result<Gathered, TrailError> {
                             .word(field)
                             .and_then(|text| text.parse::<f64>().ok())
                             .filter(|amount| (0.0..1e18).contains(amount));
-                        event.count as f64 * amount.ok_or(field.as_str())?
+                        match (event.count, amount.ok_or(field.as_str())?) {
+                            (1, amount) => amount,
+                            (count, amount) => {
+                                units(amount).saturating_mul(count.into()) as f64 / UNIT as f64
+                            }
+                        }
                     }
                 };
                 Ok(Hit {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::catalogue::{Attack, Measure, Need};
-use super::gather::{Gathered, Hit, UNIT, UNTIMED};
+use super::gather::{Gathered, Hit, UNIT, UNTIMED, units};
 use super::{Check, MAX_VERDICTS, Span};
 
 /// How many attacks are looked for side by side.
@@ -40,7 +40,7 @@ struct Gauge<'m> {
 
 impl Gauge<'_> {
     fn add(&mut self, hit: &Hit) {
-        let Measure::Distinct(_) = self.measure else { return self.total += hit.units() };
+        let Measure::Distinct(_) = self.measure else { return self.total += units(hit.amount) };
         let copies = self.copies.entry(hit.amount as u64).or_default();
         self.total += UNIT * u128::from(*copies == 0);
         *copies += 1;
@@ -49,7 +49,7 @@ impl Gauge<'_> {
     fn without(&self, hit: &Hit) -> u128 {
         match self.measure {
             Measure::Distinct(_) => self.total - UNIT * u128::from(self.copies[&(hit.amount as u64)] == 1),
-            _ => self.total - hit.units(),
+            _ => self.total - units(hit.amount),
         }
     }
 
@@ -65,10 +65,7 @@ fn moments<'h>(
     hits: &'h [Hit],
     window: i64,
 ) -> impl Iterator<Item = Met> + 'h {
-    let (mut gauge, least) = (
-        Gauge { measure, total: 0, copies: Default::default() },
-        UNIT * u128::from(need.least) + u128::from(need.above),
-    );
+    let (mut gauge, least) = (Gauge { measure, total: 0, copies: Default::default() }, need.units());
     // The gauge holds the hits from `tight` on, the shortest run that meets the need.
     let (mut wide, mut tight, window) = (0, 0, need.window.map_or(window, |own| own.0));
     hits.iter().filter_map(move |hit| {

@@ -50,6 +50,14 @@ impl Directory {
         Ok(())
     }
 
+    /// What all would weigh with these properties for this entity.
+    pub fn weight_with(&self, kind: &str, id: &str, properties: &str) -> usize {
+        match self.entities.get(&(kind.into(), id.into())) {
+            Some(before) => (self.weight() + properties.len()).saturating_sub(before.len()),
+            None => self.weight() + weigh(1, kind.len() + id.len() + properties.len()),
+        }
+    }
+
     pub fn weight(&self) -> usize {
         self.weight.load(Ordering::Relaxed)
     }

@@ -93,10 +93,9 @@ impl Service {
         check(entity).map_err(|(field, why)| Error::invalid(field, why))?;
         let _turn = self.entity_turn.lock().await;
         match &entity.properties {
-            Some(own) => self.check_room(
-                self.live.directory.weight()
-                    + weigh(1, entity.kind.len() + entity.id.len() + own.get().len()),
-            )?,
+            Some(own) => {
+                self.check_room(self.live.directory.weight_with(&entity.kind, &entity.id, own.get()))?
+            }
             None => drop(self.entity(&entity.kind, &entity.id).await?),
         }
         let (mut transaction, action) = (

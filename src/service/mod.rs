@@ -100,12 +100,14 @@ impl Service {
             entity_turn: Default::default(),
         });
         service.queue.recount(&service.pool).await?;
-        let follower = service.clone();
+        let (follower, helper) = (service.clone(), service.clone());
+        let bulky = aside(async move {
+            let Self { pool, live, queue, log, .. } = &*helper;
+            tokio::join!(live.follow_entities(), queue.run(pool, log))
+        });
+        // Keys are followed beside the decisions, where no long work can hold a revocation up.
         tokio::spawn(async move {
-            let Self { pool, live, queue, log, .. } = &*follower;
-            pool.close_event()
-                .do_until(async { tokio::join!(live.follow(), live.follow_entities(), queue.run(pool, log)) })
-                .await
+            follower.pool.close_event().do_until(async { tokio::join!(follower.live.follow(), bulky) }).await
         });
         Ok(service)
     }

@@ -172,10 +172,9 @@ pub async fn search(db: &PgPool, filter: &DecisionFilter) -> Result<Page<LoggedD
             query.push(format_args!(" and id {comparison} first_id(")).push_bind(time).push(")");
         }
     }
-    query.push(format_args!(" order by id {order} limit ")).push_bind(filter.limit.fetched());
-    let decisions = query.build_query_as::<LoggedDecision>().persistent(false).fetch(db);
-    Page::gather(decisions, filter.limit, |decision| decision.attributes.get().len(), |decision| decision.id)
-        .await
+    query.push(format_args!(" order by id {order}"));
+    let bytes = |decision: &LoggedDecision| decision.attributes.get().len();
+    Page::gather(db, query, filter.limit, bytes, |decision| decision.id).await
 }
 
 /// Those of these decisions that the log holds.

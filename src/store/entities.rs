@@ -2,13 +2,13 @@
 
 use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
-use sqlx::{PgConnection, PgExecutor, PgPool};
+use sqlx::{FromRow, PgConnection, PgExecutor, PgPool, QueryBuilder};
 use utoipa::ToSchema;
 
 use super::copy::Rows;
 use super::{Document, Page, Paging, Result};
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, FromRow, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Entity {
     #[serde(rename = "type")]
@@ -94,16 +94,12 @@ pub async fn list(db: &PgPool, kind: &str, paging: Paging<String>) -> Result<Pag
         .cursor
         .and_then(|cursor| String::from_utf8(hex::decode(cursor).ok()?).ok())
         .unwrap_or_default();
-    let entities = sqlx::query_as!(
-        Entity,
-        r#"select type as kind, id, properties as "properties: _" from entities
-        where type = $1 and id > $2 and properties is not null order by id limit $3"#,
-        kind,
-        after,
-        paging.limit.fetched()
-    );
+    let mut query =
+        QueryBuilder::new("select type as kind, id, properties from entities where properties is not null");
+    super::narrow(&mut query, [("type =", Some(kind)), ("id >", Some(&after))]);
+    query.push(" order by id");
     let bytes = |entity: &Entity| entity.properties.as_ref().map_or(0, |own| own.get().len());
-    Page::gather(entities.fetch(db), paging.limit, bytes, |entity| hex::encode(&entity.id)).await
+    Page::gather(db, query, paging.limit, bytes, |entity| hex::encode(&entity.id)).await
 }
 
 /// What has changed since a revision, in order.

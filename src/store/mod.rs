@@ -28,11 +28,10 @@ pub mod webhooks;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
-use sqlx::{Connection, Encode, PgConnection, PgPool, Postgres, QueryBuilder, Type};
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions, PgRow};
+use sqlx::{Connection, Encode, FromRow, PgConnection, PgPool, Postgres, QueryBuilder, Type};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -220,20 +219,29 @@ impl<T> Page<T> {
 
     /// For items of any size: the page also ends once they weigh [`MAX_PAGE_BYTES`].
     async fn gather<C: ToString>(
-        mut rows: BoxStream<'_, Result<T>>,
+        pool: &PgPool,
+        mut query: QueryBuilder<Postgres>,
         limit: Limit,
         bytes: impl Fn(&T) -> usize,
         cursor: impl Fn(&T) -> C,
-    ) -> Result<Self> {
-        let (mut items, mut weight) = (Vec::new(), 0);
+    ) -> Result<Self>
+    where
+        T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
+    {
+        let (mut connection, mut items, mut weight) = (pool.acquire().await?, Vec::new(), 0);
+        query.push(" limit ").push_bind(limit.fetched());
+        let mut rows = query.build_query_as().persistent(false).fetch(&mut *connection);
         while let Some(row) = rows.try_next().await? {
-            if items.len() == limit.get() || weight >= MAX_PAGE_BYTES {
+            if weight >= MAX_PAGE_BYTES {
+                drop(rows);
+                // Back in the pool, it would first read all the other rows.
+                connection.close_on_drop();
                 return Ok(Self { next: items.last().map(|last| cursor(last).to_string()), items });
             }
             weight += bytes(&row);
             items.push(row);
         }
-        Ok(Self { items, next: None })
+        Ok(Self::new(items, limit, cursor))
     }
 
     fn new<C: ToString>(mut items: Vec<T>, limit: Limit, cursor: impl Fn(&T) -> C) -> Self {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use riskband::evolve::Random;
-use riskband::input::trail::Options;
+use riskband::input::trail::{Options, Role};
 use riskband::misuse::{Catalogue, Check, Detection, Outcome, Settings};
 use serde_json::json;
 
@@ -390,4 +390,37 @@ fn past_the_most_verdicts_the_heaviest_are_kept_in_order_of_time() {
         detect(&matrix, &[&(0..10_000).map(|second| line(second, &second.to_string(), "a")).join("")]);
     assert!(found.summary.incomplete && found.verdicts.is_sorted_by_key(|verdict| verdict.first));
     assert_eq!(found.verdicts.iter().filter(|verdict| verdict.weight > 19_980.0).count(), 200_000);
+}
+
+#[test]
+fn a_sum_of_counted_events_is_exact_and_so_is_the_contest_for_it() {
+    let rule = |title| {
+        format!(
+            "title: {title}\ncorrelation: {{type: value_sum, rules: [a], group-by: [user], timespan: 1m, condition: {{field: paid, gt: 57}}}}\n"
+        )
+    };
+    let (both, options) = (
+        sigma(&[rule("x"), rule("y")].join("---\n")),
+        Options { columns: [(Role::Count, "n".to_owned())].into(), ..Options::default() },
+    );
+    let check = Check {
+        catalogue: &both,
+        settings: &Settings::default(),
+        suppressions: &[],
+        watcher: &|_| ControlFlow::Continue(()),
+    };
+    for (count, more, selected) in [
+        (100, "0", &[][..]),
+        (100, "0.000000001", &[true, false]),
+        (200, "0", &[true, false]),
+        (200, "0.01", &[true, true]),
+    ] {
+        let text = format!("user,event,paid,n\nann,a,0.57,{count}\nann,a,{more},1");
+        let found = with_trail(&[text.as_bytes()], &options, |trail| check.run(trail)).unwrap();
+        assert_eq!(
+            found.verdicts.iter().map(|verdict| verdict.selected).sorted().rev().collect_vec(),
+            selected,
+            "{text}"
+        );
+    }
 }

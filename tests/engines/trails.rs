@@ -245,6 +245,9 @@ fn rows_and_items_that_cannot_be_placed_are_unread_and_never_dropped() {
         (format!("time,user,event\n{row}\ntime,user,event,ip\n{row},192.0.2.1"), 1, 2),
         (format!("{row}\n{row}\ntime,user,event\n{row}"), 1, 2),
         (format!("Exported,2026-01-03\ntime,user,event\n{row}"), 1, 0),
+        (format!("User,ann,Action,all\ndate,user,action\n{row}"), 1, 0),
+        (format!("time,user,event,2026-01-03\n{row},x"), 1, 0),
+        ("time,user,event\n2026-01-02,say \"hi\" now,\"a\nb\"".to_owned(), 1, 0),
         (row.to_owned(), 0, 1),
         ("17,send".to_owned(), 0, 1),
         ("case,action\n".to_owned(), 0, 0),
@@ -266,6 +269,11 @@ fn a_repeat_is_of_the_same_hosts_last_message() {
 Jun  1 10:00:03 web a: three\nJun  1 10:00:04 --- last message repeated 1 time ---",
     );
     assert_eq!(each(&events, "message"), ["one", "two", "one", "three", "three"]);
+
+    // Memory is bounded, so the first of many hosts is forgotten.
+    let lines = (0..40).map(|host| format!("Jun  1 10:00:00 h{host} a: {}\n", "x".repeat(1 << 20)));
+    let text = lines.collect::<String>() + "Jun  1 10:00:00 h0 last message repeated 5 times";
+    assert_eq!(read(&text).0.unread, 1);
 }
 
 #[test]

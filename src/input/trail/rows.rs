@@ -3,6 +3,8 @@
 use std::io::BufRead;
 use std::rc::Rc;
 
+use itertools::Itertools;
+
 use super::event::{self, Event};
 use super::frame::{Fault, Lines};
 use super::{Body, File, Reader, Role};
@@ -27,8 +29,8 @@ fn looks_like_an_event(cells: &[String]) -> bool {
 
 struct Layout {
     separator: u8,
-    /// The file is one row that names nothing known, and so may as well be an event.
-    lone: bool,
+    /// The likeliest header names so little that it may as well be an event.
+    headless: bool,
 }
 
 impl File {
@@ -42,7 +44,11 @@ impl File {
             Table::likeliest(head, &wanted).ok_or_else(|| InputError::new("the file has no header"))?;
         let header = &table.header;
         let first = |name: &str| header.columns(name).first().copied();
-        let lone = !head.trim().contains('\n') && !wanted.iter().any(|name| first(name).is_some());
+        let headless = match wanted.iter().filter_map(|name| first(name)).unique().count() {
+            0 => looks_like_an_event(header) || !head.trim().contains('\n'),
+            1 => looks_like_an_event(header),
+            _ => false,
+        };
         for name in options.columns.values_mut() {
             *name = header[header.column(name)?.ok_or_else(|| header.lacks(name))?].clone();
         }
@@ -60,7 +66,7 @@ impl File {
             });
         }
         self.header = table.header;
-        Ok(Layout { separator: table.separator, lone })
+        Ok(Layout { separator: table.separator, headless })
     }
 }
 
@@ -71,7 +77,7 @@ impl Reader<'_> {
         head: &str,
         lines: &mut Lines<impl BufRead>,
     ) -> Result<(), Fault> {
-        let Layout { separator, lone } = file.survey(&head.replace("\r\n", "\n"))?;
+        let Layout { separator, headless } = file.survey(&head.replace("\r\n", "\n"))?;
         let (file, mut parser, mut begun) = (Rc::new(file), RowParser::new(separator), false);
         while !self.stopped
             && let Some(mut line) = lines.next()?
@@ -95,7 +101,9 @@ impl Reader<'_> {
                 {
                     Body::Row(cells)
                 }
-                Some(cells) if lone || looks_like_an_event(&cells) => Body::Unread(HEADLESS),
+                Some(cells) if headless || (cells != *file.header && looks_like_an_event(&cells)) => {
+                    Body::Unread(HEADLESS)
+                }
                 // The header and the title above it are no events, and nothing is lost with them.
                 Some(cells) => {
                     begun |= cells == *file.header;

@@ -15,6 +15,8 @@ const MONTHS: [&str; 12] =
 const MAX_PRIORITY: u8 = 191;
 /// A message goes on over at most this many lines.
 const MAX_LINES: usize = 200;
+/// Past this, the hosts' last messages are forgotten.
+const MAX_REMEMBERED_BYTES: usize = 32 << 20;
 
 #[derive(Clone)]
 pub struct Message {
@@ -141,6 +143,7 @@ fn continues(line: &str) -> bool {
 pub struct Previous {
     by_host: IndexMap<Option<String>, Message, foldhash::fast::RandomState>,
     latest: usize,
+    bytes: usize,
 }
 
 impl Previous {
@@ -170,12 +173,22 @@ impl Previous {
             message =
                 Message { text: text.strip_suffix(']').unwrap_or(text).trim().to_owned(), count, ..message };
         }
-        self.latest = self.by_host.insert_full(message.host.clone(), message.clone()).0;
+        if self.bytes > MAX_REMEMBERED_BYTES {
+            *self = Self::default();
+        }
+        let (index, before) = self.by_host.insert_full(message.host.clone(), message.clone());
+        (self.latest, self.bytes) =
+            (index, self.bytes + message.bytes() - before.map_or(0, |before| before.bytes()));
         Body::Syslog(message)
     }
 }
 
 impl Message {
+    fn bytes(&self) -> usize {
+        let names = [&self.host, &self.host, &self.program].into_iter().flatten().map(String::len);
+        2 * size_of::<Self>() + self.text.len() + names.sum::<usize>()
+    }
+
     pub fn event(&self) -> Event<'_> {
         let mut event = Event { count: self.count, ..Event::new(Vec::new(), Some(self.time)) };
         linux::describe(
