@@ -75,7 +75,6 @@ logsource: {product: linux}
 detection:
   selection:
     event: user-added
-    host|exists: true
   condition: selection
 ---
 title: Account joins an administrators' group
@@ -85,7 +84,6 @@ detection:
   selection:
     event: group-joined
     group: [sudo, wheel, admin, root]
-    host|exists: true
   condition: selection
 ---
 title: New account made admin

@@ -63,6 +63,7 @@ impl Worker {
         let config = self.config(&[])?;
         ensure!(config.workers > 0, "a worker needs `workers` to be at least 1");
         with_database(&config, false, async |_, _, stop| {
+            tracing::info!(workers = config.workers, "waiting for jobs");
             stop.cancelled().await;
             Ok(())
         })

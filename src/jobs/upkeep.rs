@@ -23,8 +23,10 @@ pub struct Retention {
 impl Retention {
     async fn apply(self, pool: &PgPool) -> Result<()> {
         while let Some(days) = self.decisions
-            && retention::drop_decisions(pool, days).await?
-        {}
+            && let count @ 1.. = retention::drop_decisions(pool, days).await?
+        {
+            tracing::info!(count, days, "deleted decisions under keep_decisions_days");
+        }
         while let Some(days) = self.trails {
             let mut transaction = pool.begin().await?;
             let Some(trail) = retention::old_trail(&mut *transaction, days).await? else { break };

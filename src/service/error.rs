@@ -1,6 +1,7 @@
 //! Why a use case fails.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 use crate::evolve::LearnError;
 use crate::input::InputError;
@@ -107,8 +108,10 @@ impl From<sqlx::Error> for Error {
 }
 
 fn unavailable(error: &sqlx::Error) -> Error {
-    // The pool is closed only while stopping.
-    if !matches!(error, sqlx::Error::PoolClosed) {
+    // Polls fail many times a second in an outage. The pool is closed only while stopping.
+    static REPORTED: AtomicI64 = AtomicI64::new(0);
+    let period = chrono::Utc::now().timestamp() / 10;
+    if !matches!(error, sqlx::Error::PoolClosed) && REPORTED.swap(period, Ordering::Relaxed) != period {
         tracing::warn!(%error, "Postgres is unavailable");
     }
     Error::Unavailable("Postgres is unavailable")

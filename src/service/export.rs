@@ -27,10 +27,12 @@ pub fn rows(columns: &[&str], items: &[impl Serialize], first: bool) -> anyhow::
     }
     for item in items {
         let fields = serde_json::to_value(item)?;
-        table::write_row(
-            &mut writer,
-            columns.iter().map(|name| cell(&fields[name])).collect_vec().iter().map(String::as_str),
-        )?;
+        // A caller wrote the attributes, and only as JSON can none of them pass for another.
+        let cells = columns
+            .iter()
+            .map(|name| &fields[name])
+            .map(|own| if own.is_object() { own.to_string() } else { cell(own) });
+        table::write_row(&mut writer, cells.collect_vec().iter().map(String::as_str))?;
     }
     Ok(writer.into_inner()?)
 }

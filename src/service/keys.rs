@@ -130,7 +130,11 @@ impl Service {
                     .await?,
             ),
         }
-        keys::keep_only_bootstrap(&mut transaction, &hash(&key)).await?;
+        let (id, replaced) = keys::keep_only_bootstrap(&mut transaction, &hash(&key)).await?;
+        for old in replaced {
+            tracing::warn!(%old, new = %id, "the configured admin key replaces another");
+            changes::record(&mut transaction, id, "key.replaced", &old.to_string(), json!({})).await?;
+        }
         self.publish(transaction).await
     }
 

@@ -222,6 +222,7 @@ impl Shared {
                 tracing::info!("Postgres takes decisions again");
             }
             let Some(segment) = segment else { return Ok(()) };
+            tracing::info!(bytes = segment.rows.bytes(), "read a spool file into the decision log");
             segment.finish()?;
         }
     }

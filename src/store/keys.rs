@@ -76,13 +76,12 @@ pub async fn is_banned(transaction: &mut PgConnection, hash: &[u8]) -> Result<Op
         .await
 }
 
-/// Makes the key with this hash the only bootstrap key that works.
-pub async fn keep_only_bootstrap(transaction: &mut PgConnection, hash: &[u8]) -> Result<()> {
-    sqlx::query!(
-        "update keys set revoked_at = case when hash <> $1 then coalesce(revoked_at, now()) end where bootstrap and revoked_by is null",
+/// Makes the key with this hash the only bootstrap key that works. Gives its id, and those that it replaced.
+pub async fn keep_only_bootstrap(transaction: &mut PgConnection, hash: &[u8]) -> Result<(Uuid, Vec<Uuid>)> {
+    let swap = sqlx::query!(
+        r#"with replaced as (update keys set revoked_at = now() where bootstrap and revoked_at is null and hash <> $1 returning id)
+        update keys set revoked_at = null where hash = $1 returning id, array(select id from replaced) as "replaced!""#,
         hash
-    )
-    .execute(transaction)
-    .await
-    .map(drop)
+    );
+    swap.fetch_one(transaction).await.map(|own| (own.id, own.replaced))
 }

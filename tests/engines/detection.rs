@@ -424,3 +424,9 @@ fn a_sum_of_counted_events_is_exact_and_so_is_the_contest_for_it() {
         );
     }
 }
+
+#[test]
+fn a_log_without_hosts_is_not_called_clean_of_what_goes_by_host() {
+    let log = "Jun  1 10:00:00 useradd[1]: new user: name=svc, UID=7, GID=7\nJun  1 10:00:01 usermod[2]: add 'svc' to group 'sudo'";
+    assert!(detect(&Catalogue::built_in("linux-auth").unwrap().unwrap(), &[log]).summary.incomplete);
+}

@@ -289,3 +289,19 @@ fn a_time_in_digits_alone_is_not_taken_for_milliseconds() {
     let (_, events) = read("time,event\n202603011000,a\n20260301100000,a\n1772359200000,a\n");
     assert_eq!(each(&events, "@time"), ["2026-03-01T10:00:00Z"; 3]);
 }
+
+#[test]
+fn a_packed_or_binary_file_is_unread_and_colours_and_json_cells_are_seen_through() {
+    let good = b"Jun  1 10:00:00 h a: x";
+    for (file, reason) in [(&b"\xfd7zXZ\0\0\x04"[..], "unpack it"), (b"\x7fELF\0\0\nuser,event", "no header")]
+    {
+        let (input, _) = try_read(&[good, file], &Options::default()).unwrap();
+        assert!(input.unread == 1 && input.samples[0].reason.contains(reason), "{input:?}");
+    }
+    let (_, events) = read(
+        "Jun  1 10:00:00 h sshd[1]: \x1b[01;31m\x1b[KFailed\x1b[m\x1b[K password for a from 192.0.2.1 port 2 ssh2",
+    );
+    assert_eq!(events[0]["@name"], "login-failed");
+    let (_, events) = read("event,more\na,\"{\"\"b\"\": 1}\"");
+    assert_eq!(events[0]["more"], json!({"b": 1}));
+}

@@ -303,3 +303,13 @@ fn exported_decisions_stay_text_in_a_spreadsheet() {
     let text = server.get("/v1/decisions/export?policy=docs").text;
     assert!(text.starts_with("id,time,") && text.contains(",'=1+1,") && text.lines().count() == 2, "{text}");
 }
+
+#[test]
+fn exported_decisions_can_be_checked_for_misuse() {
+    let server = defined();
+    (0..25).for_each(|id| _ = server.decide("docs", request(json!({"subject.id": "u", "resource.id": id}))));
+    let home = crate::harness::folder();
+    std::fs::write(home.path().join("e.csv"), server.get("/v1/decisions/export").text).unwrap();
+    let output = crate::harness::run(home.path(), "detect e.csv --catalogue decisions");
+    assert!(String::from_utf8(output.stdout).unwrap().contains("Sweep of forbidden resources"));
+}

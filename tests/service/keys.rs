@@ -104,6 +104,7 @@ fn the_first_start_writes_a_private_key_and_a_configured_one_replaces_it() {
 
     server.restart(|command| _ = command.env("RISKBAND_ADMIN_KEY", ADMIN));
     server.with_key(key.trim()).get("/v1/keys").refused(401, "revoked");
+    assert_eq!(each(&server.all("/v1/changes"), "action"), ["key.replaced"]);
     let second = server.with_role("admin");
     second.delete(&format!("/v1/keys/{}", server.all("/v1/keys")[1]["id"].as_str().unwrap())).ok();
     server.restart(|_| {});

@@ -33,6 +33,9 @@ use super::{InputError, decoded, peek};
 
 /// The format is told from this much of a file's start.
 const HEAD_BYTES: u64 = 256 << 10;
+/// How files of xz, bzip2, zstd and zip begin.
+const OTHER_PACKINGS: [&[u8]; 4] = [b"\xfd7zXZ\0", b"BZh", b"\x28\xb5\x2f\xfd", b"PK\x03\x04"];
+const PACKED: &str = "the whole file is packed with xz, bzip2, zstd or zip; unpack it first, or use gzip";
 
 #[derive(Debug, thiserror::Error)]
 pub enum TrailError {
@@ -153,9 +156,19 @@ impl<'a> Reader<'a> {
         let fail = |error| TrailError::File { file: source.name.clone(), error };
         let unreadable =
             |error: std::io::Error| fail(InputError::new(format!("can't be read to its end: {error}")));
-        let (magic, bytes) = peek(bytes, 2).map_err(unreadable)?;
-        let bytes: Box<dyn Read> =
-            if magic == [0x1f, 0x8b] { Box::new(gzip::Unpacked::new(bytes)) } else { Box::new(bytes) };
+        let (magic, bytes) = peek(bytes, 6).map_err(unreadable)?;
+        let mut file =
+            File { index, format: Format::Csv, options: source.options.clone(), header: Header::default() };
+        if OTHER_PACKINGS.iter().any(|start| magic.starts_with(start)) {
+            let line = Line { file: index, number: 1, text: magic.escape_ascii().to_string() };
+            self.emit(&Rc::new(file), vec![line], Body::Unread(PACKED))?;
+            return Ok(Reading { lines: 1, ..Reading::default() });
+        }
+        let bytes: Box<dyn Read> = if magic.starts_with(&[0x1f, 0x8b]) {
+            Box::new(gzip::Unpacked::new(bytes))
+        } else {
+            Box::new(bytes)
+        };
         let (head, text) = peek(decoded(bytes), HEAD_BYTES).map_err(unreadable)?;
         let head = String::from_utf8_lossy(&head);
         if head.trim().is_empty() && (head.len() as u64) < HEAD_BYTES {
@@ -171,7 +184,7 @@ impl<'a> Reader<'a> {
         {
             return Err(fail(InputError::new("the first records have no such field").in_column(name)));
         }
-        let file = File { index, format, options: source.options.clone(), header: Header::default() };
+        file.format = format;
         let mut lines = frame::Lines::new(index, BufReader::with_capacity(1 << 16, text), end);
         self.calendar.begin(file.options.year);
         let cut = match format {

@@ -4,10 +4,11 @@ use std::io::BufRead;
 use std::rc::Rc;
 
 use itertools::Itertools;
+use rsigma_eval::EventValue;
 
 use super::event::{self, Event};
 use super::frame::{Fault, Lines};
-use super::{Body, File, Reader, Role};
+use super::{Body, File, Reader, Role, json};
 use crate::input::table::{self, Table};
 use crate::input::{InputError, time};
 
@@ -18,13 +19,19 @@ const HEADLESS: &str = "no header above this row names its columns";
 pub fn event<'a>(cells: &'a [String], file: &'a File) -> Result<Event<'a>, String> {
     file.header.fit(cells.len(), cells.iter().map(String::as_str))?;
     let filled = file.header.iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
-    let fields = filled.map(|(name, cell)| event::text(name, cell));
-    file.cast(Event::new(fields.collect(), None), |event, role| file.named(event, role))
+    let texts = filled.clone().map(|(name, cell)| event::text(name, cell));
+    // A cell that holds a JSON object also gives its fields, as `column.field`.
+    let objects = filled.filter(|(_, cell)| cell.starts_with('{'));
+    let objects =
+        objects.filter_map(|(name, cell)| Some((name.into(), EventValue::Map(json::object(cell).ok()?))));
+    file.cast(Event::new(texts.chain(objects).collect(), None), |event, role| file.named(event, role))
 }
 
-/// A title may hold a time too, but with one word beside it at most.
+/// A title may hold a time too, but with one word beside it at most. It is never binary.
 fn looks_like_an_event(cells: &[String]) -> bool {
-    cells.iter().filter(|cell| !cell.is_empty()).count() > 2 && cells.iter().any(|cell| time::is_time(cell))
+    let timed = cells.iter().filter(|cell| !cell.is_empty()).count() > 2
+        && cells.iter().any(|cell| time::is_time(cell));
+    timed || cells.iter().any(|cell| cell.contains('\0'))
 }
 
 struct Layout {

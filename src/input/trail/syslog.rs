@@ -1,5 +1,6 @@
 //! Syslog: RFC 3164, RFC 5424 and rsyslog's file format.
 
+use std::borrow::Cow;
 use std::io::BufRead;
 use std::rc::Rc;
 
@@ -100,7 +101,19 @@ fn after_data(text: &str) -> &str {
     if text.starts_with('[') { ends.next().map_or("", |end| &text[end + 1..]) } else { word(text).1 }
 }
 
+/// Drops the codes that `grep --color` adds, and no others, with which a user's name could hide the rest.
+fn uncoloured(line: &str) -> Cow<'_, str> {
+    let Some((first, rest)) = line.split_once("\x1b[") else { return line.into() };
+    let after_code = |part: &'_ str| {
+        part.find(|c: char| !c.is_ascii_digit() && c != ';')
+            .filter(|at| part[*at..].starts_with(['m', 'K']))
+            .map_or(0, |at| at + 1)
+    };
+    rest.split("\x1b[").fold(first.to_owned(), |text, part| text + &part[after_code(part)..]).into()
+}
+
 fn parse(line: &str, calendar: &mut Calendar, zone: Zone) -> Option<Message> {
+    let line = &*uncoloured(line);
     let line = match line.strip_prefix('<') {
         Some(rest) => {
             rest.split_once('>')
