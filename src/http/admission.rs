@@ -24,7 +24,8 @@ pub static DECISIONS: Room =
 pub static OTHERS: Room =
     Room { requests: Semaphore::const_new(512), kibibytes: Semaphore::const_new(1_280 << 10) };
 
-/// Signing in needs no key, so it must not take the room of those who have one.
+/// Signing in needs no key, so it must not take the places of those who have one.
+/// Its small bodies count among the others'.
 pub static STRANGERS: Room = Room { requests: Semaphore::const_new(64), kibibytes: Semaphore::const_new(0) };
 
 fn overloaded() -> Problem {

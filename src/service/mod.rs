@@ -58,10 +58,9 @@ pub use trails::{Cut, Opened, ReadEvent};
 pub use versions::{Created, Typed};
 pub use webhooks::{NewWebhook, Subscribed};
 
-use threads::background;
-
 use crate::store::spool::Spool;
 use crate::store::{self, Page, Paging, changes};
+use threads::background;
 
 const MAX_COMMENT_BYTES: usize = 10_000;
 

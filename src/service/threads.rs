@@ -23,6 +23,7 @@ pub fn aside<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) 
     AbortOnDropHandle::new(ASIDE.spawn(work.in_current_span()))
 }
 
+/// The right to work on a whole file.
 pub struct Turn {
     _permit: SemaphorePermit<'static>,
 }

@@ -28,6 +28,7 @@ use axum::{Router, middleware};
 
 use super::Reply;
 use crate::service::{Service, Visitor};
+pub use session::SIGN_IN;
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
     form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
@@ -38,8 +39,6 @@ const HEADERS: [(HeaderName, &str); 3] = [
 ];
 
 type Pages = Router<Arc<Service>>;
-pub use session::SIGN_IN;
-
 type Who = axum::Extension<Visitor>;
 type Page = Reply<maud::Markup>;
 
