@@ -14,10 +14,11 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::files::{self, Output};
-use super::report::{self, percent, plain};
+use super::report::{self, plain};
 use super::trail::{self, TrailFiles};
 use super::{one_of, threads};
 use crate::input::cases::Cases;
+use crate::policy::percent;
 use crate::purpose::{
     self, Drafting, Method, Model, Outcome, Report, Rule, Solution, Solved, Summary, Verdict, solve,
 };

@@ -7,15 +7,11 @@ use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
 use crate::evolve::{Figures, Learned, Report};
-use crate::policy::Definition;
+use crate::policy::{Definition, percent};
 
 /// A longer version is cut short here. The file has all of it.
 const MAX_LINES: usize = 80;
 const MAX_NAMED: usize = 10;
-
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
 
 /// A log's text with its control characters spelled out, so that it can't steer the terminal.
 pub fn plain(text: &str) -> String {
@@ -104,7 +100,7 @@ pub fn learned(
         ("warm start".to_owned(), report.warm_start.as_ref()),
     ];
     figures(out, rows.into_iter().filter_map(|(name, figures)| Some((name, figures?))))?;
-    confusion(out, assessment.held_out.as_ref().unwrap_or(&assessment.training), definition)?;
+    confusion(out, assessment.headline(), definition)?;
     if assessment.held_out.is_some() {
         trade(out, report)?;
         front(out, report)?;

@@ -249,7 +249,7 @@ fn greet(url: &str, service: &Service, config: &Config, demo: Option<Option<Demo
             return writeln!(out, "\nThe database already holds policies, so the demo added nothing.");
         }
         Some(Some(Demo { key, learned })) => {
-            let agreement = super::report::percent(learned.report.assessment.training.agreement);
+            let agreement = crate::policy::percent(learned.report.assessment.training.agreement);
             writeln!(
                 out,
                 "\nLearned from 100 examples of Fuzzy MLS, agreeing with {agreement} of them:\n\n{}",

@@ -45,6 +45,11 @@ impl Header {
         if exact.is_empty() { matching(&|column| spelled_alike(column, name)) } else { exact }
     }
 
+    /// The first of [`columns`](Self::columns).
+    pub fn first_column(&self, name: &str) -> Option<usize> {
+        self.columns(name).first().copied()
+    }
+
     /// The one column with this name, if there is one.
     pub fn column(&self, name: &str) -> Result<Option<usize>, InputError> {
         match self.columns(name)[..] {

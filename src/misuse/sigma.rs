@@ -86,8 +86,8 @@ fn check_keys(text: &str) -> Result<(), CatalogueError> {
         let Some(correlation) = rule["correlation"].as_mapping() else { continue };
         let unknown = correlation.keys().filter_map(|key| key.as_str()).find(|key| !KEYS.contains(key));
         let misplaced = ["group-by", "aliases"].into_iter().find(|key| rule.get(key).is_some());
-        let (body, text) = (&rule["correlation"], yaml_serde::Value::as_str);
-        let any_one = text(&body["type"]).is_some_and(|kind| kind.starts_with("temporal"))
+        let body = &rule["correlation"];
+        let any_one = body["type"].as_str().is_some_and(|kind| kind.starts_with("temporal"))
             && body["rules"].as_sequence().is_some_and(|rules| rules.len() > 1)
             && (body["condition"]["gte"] == 1 || body["condition"]["gt"] == 0);
         let fault = unknown

@@ -41,6 +41,10 @@ pub fn choices<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     shown.join(", ")
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 /// The position of `wanted` among `names`: exactly or, failing that, the only match in any case.
 pub fn find_loosely<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Option<usize> {
     let folded = |text: &'_ str| text.trim().to_lowercase();

@@ -45,7 +45,7 @@ impl Service {
             policies: policies::heads(&self.pool).await?.len(),
             reviews: reviews::backlog(&self.pool).await?,
             candidates: versions::waiting(&self.pool).await?,
-            verdicts: Some(verdicts::open(&self.pool).await?).filter(|_| caller.may(Role::Audit)),
+            verdicts: if caller.may(Role::Audit) { Some(verdicts::open(&self.pool).await?) } else { None },
             failed: jobs::failed(&self.pool, &super::jobs::kinds(caller)).await?,
         })
     }

@@ -65,6 +65,13 @@ pub struct Assessment {
     pub disagreements: Listing<Disagreement>,
 }
 
+impl Assessment {
+    /// The held-out figures, or else those on all examples.
+    pub fn headline(&self) -> &Figures {
+        self.held_out.as_ref().unwrap_or(&self.training)
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Candidate {
     pub source: String,
@@ -210,7 +217,7 @@ impl Report {
         let last = self.front.len().saturating_sub(1);
         let Candidate { source, assessment } =
             self.front.get(position).cloned().ok_or(format!("the front has the positions 0 to {last}"))?;
-        let cost = assessment.held_out.as_ref().unwrap_or(&assessment.training).cost;
+        let cost = assessment.headline().cost;
         let set_back = self.warm_start.as_ref().is_some_and(|before| before.cost < assessment.training.cost);
         for (applies, warning) in [
             (

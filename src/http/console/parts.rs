@@ -180,10 +180,6 @@ pub fn counted(number: impl ToString, thing: &str) -> String {
     format!("{number} {thing}{}", if number == "1" { "" } else { "s" })
 }
 
-pub fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
-}
-
 /// A JSON value as people read it.
 pub fn text(value: &Value) -> String {
     match value {

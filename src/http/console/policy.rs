@@ -7,7 +7,7 @@ use itertools::Itertools;
 use maud::{Markup, Render, html};
 
 use super::form::{self, Fields, Filter, Sent, Upload};
-use super::parts::{self, badge, card, count, figure, percent};
+use super::parts::{self, badge, card, count, figure};
 use super::pictures::{self, Point, Series};
 use super::{Page, Pages, Who, go};
 use crate::evolve::{Report, Settings, Trade};
@@ -17,7 +17,7 @@ use crate::http::extract::Path;
 use crate::http::{Reply, State};
 use crate::input::typed_request;
 use crate::policy::language::Printer;
-use crate::policy::{Decider, Kind};
+use crate::policy::{Decider, Kind, percent};
 use crate::service::{Examined, Name, Role, Turn, Visitor};
 use crate::store::Paging;
 
@@ -83,7 +83,7 @@ fn trial(decider: &Decider, here: &str, fields: &Fields) -> Markup {
 
 pub fn figures(report: &Report) -> Markup {
     let (assessment, size) = (&report.assessment, report.assessment.size);
-    let own = assessment.held_out.as_ref().unwrap_or(&assessment.training);
+    let own = assessment.headline();
     html! { .figures {
         (figure(percent(own.agreement), if assessment.held_out.is_some() { "agreement on held-out examples" } else { "agreement on its examples" }))
         (figure(percent(own.under_estimation_rate), "too lenient"))
@@ -97,18 +97,13 @@ pub fn figures(report: &Report) -> Markup {
 fn charts(who: &Visitor, Examined { policy, version, .. }: &Examined, report: &Report) -> Markup {
     let assessment = &report.assessment;
     let confusion = assessment
-        .held_out
-        .as_ref()
-        .unwrap_or(&assessment.training)
+        .headline()
         .confusion
         .iter()
         .map(|row| row.iter().map(|count| *count as u64).collect())
         .collect_vec();
     let front = report.front.iter().enumerate().map(|(position, own)| {
-        let (nodes, cost) = (
-            own.assessment.size.nodes,
-            own.assessment.held_out.as_ref().unwrap_or(&own.assessment.training).cost,
-        );
+        let (nodes, cost) = (own.assessment.size.nodes, own.assessment.headline().cost);
         Point {
             x: nodes as f64,
             y: cost,

@@ -98,14 +98,16 @@ enum Finder {
 impl Finder {
     fn new(entry: &Entry, named: &[String], usual: &'static [&'static str]) -> Result<Self, InputError> {
         let header = &entry.file.header;
-        let column = |name: &str| header.columns(name).first().copied();
         Ok(match (entry.file.format, named) {
             (_, [none]) if none.is_empty() => Self::Cells(Vec::new()),
             (Format::Csv, []) => {
-                Self::Cells(usual.iter().find_map(|name| column(name)).into_iter().collect())
+                Self::Cells(usual.iter().find_map(|name| header.first_column(name)).into_iter().collect())
             }
             (Format::Csv, _) => Self::Cells(
-                named.iter().map(|name| column(name).ok_or_else(|| header.lacks(name))).try_collect()?,
+                named
+                    .iter()
+                    .map(|name| header.first_column(name).ok_or_else(|| header.lacks(name)))
+                    .try_collect()?,
             ),
             (_, []) => Self::Usual(usual),
             _ => Self::Fields(named.to_vec()),

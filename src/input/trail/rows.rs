@@ -50,8 +50,7 @@ impl File {
         let table =
             Table::likeliest(head, &wanted).ok_or_else(|| InputError::new("the file has no header"))?;
         let header = &table.header;
-        let first = |name: &str| header.columns(name).first().copied();
-        let headless = match wanted.iter().filter_map(|name| first(name)).unique().count() {
+        let headless = match wanted.iter().filter_map(|name| header.first_column(name)).unique().count() {
             0 => looks_like_an_event(header) || !head.trim().contains('\n'),
             1 => looks_like_an_event(header),
             _ => false,
@@ -60,12 +59,12 @@ impl File {
             *name = header[header.column(name)?.ok_or_else(|| header.lacks(name))?].clone();
         }
         for role in Role::ALL {
-            if let Some(column) = role.usual().iter().find_map(|name| first(name)) {
+            if let Some(column) = role.usual().iter().find_map(|name| header.first_column(name)) {
                 options.columns.entry(role).or_insert_with(|| header[column].clone());
             }
         }
         let dated = options.columns.get(&Role::Time).map(String::as_str).into_iter().chain(["date"]);
-        for column in dated.filter_map(first) {
+        for column in dated.filter_map(|name| header.first_column(name)) {
             // The head may end within a row, which ends the look.
             let _ = table.rows(|_, row| {
                 options.dates = options.dates.or_else(|| time::order(table::cell(&row[column])));

@@ -135,10 +135,15 @@ fn alone(problem: Problem, state: u32, values: &[f64]) -> f64 {
 }
 
 fn together(mut part: Part, deep: bool, patient: bool, goal: f64, work: usize) -> Vec<f64> {
-    let small = part.states() <= SMALL;
-    let direct = (!small && !deep).then(|| part.in_step(goal)).flatten().or_else(|| {
-        let budget = if small { BUDGET } else { BUDGET.min(work as u64) };
-        (small || patient).then(|| policy::iterate(&part.choices(), &mut Budget(budget)))?
-    });
+    let eliminate = |part: &Part, budget| policy::iterate(&part.choices(), &mut Budget(budget));
+    let direct = if part.states() <= SMALL {
+        eliminate(&part, BUDGET)
+    } else if !deep && let Some(values) = part.in_step(goal) {
+        Some(values)
+    } else if patient {
+        eliminate(&part, BUDGET.min(work as u64))
+    } else {
+        None
+    };
     direct.unwrap_or_else(|| part.in_place(goal, work))
 }
